@@ -1,0 +1,1 @@
+"""The server, its records and storage, and the command line. Never imports torch."""

@@ -1,0 +1,1 @@
+"""Measurements of quality and speed. docs/benchmarks.md has the commands and figures."""

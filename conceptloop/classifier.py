@@ -1,0 +1,43 @@
+"""A user's network behind the one interface that the method needs."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+_LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as in Pillow's and torchvision's greyscale
+
+
+class Classifier(nn.Module):
+    """Maps RGB pictures `[B, 3, H, W]` in 0..1 to one logit per class.
+
+    `network` keeps the user's own keys, so its `state_dict()` is what they take home. One value in
+    `mean` and `std` stands for a network with one input channel. A single logit `y` becomes `(0, y)`.
+    """
+
+    mean: Tensor
+    std: Tensor
+    luma: Tensor
+
+    def __init__(self, network: nn.Module, *, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.network = network
+        for name, values in (("mean", mean), ("std", std), ("luma", _LUMA)):
+            self.register_buffer(name, torch.tensor(values).float().view(1, -1, 1, 1), persistent=False)
+        self.eval()
+
+    @property
+    def device(self) -> torch.device:
+        return self.mean.device
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        if self.mean.shape[1] == 1:
+            pictures = (pictures * self.luma).sum(1, keepdim=True)
+        logits = self.network((pictures - self.mean) / self.std).reshape(len(pictures), -1).float()
+        return nn.functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    return torch.device(name)
