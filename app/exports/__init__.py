@@ -1,0 +1,1 @@
+"""What users take home: weights, ONNX, masks, ratings and results."""

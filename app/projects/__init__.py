@@ -1,0 +1,1 @@
+"""Projects: their images, their imported model, and the import that makes both."""

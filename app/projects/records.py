@@ -1,0 +1,93 @@
+"""Projects, their images and their models."""
+
+import uuid
+from datetime import datetime
+
+from sqlalchemy import BigInteger, ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from app.database import Base, Json, now
+from app.errors import Conflict
+from conceptloop.images.framing import Size
+from conceptloop.models.spec import ModelSpec
+
+# Pictures are cached for ever under their ids, and a run freezes its data by the last id.
+_IDS_ONLY_GROW = {"sqlite_autoincrement": True}
+
+
+class Project(Base):
+    __tablename__ = "projects"
+    __table_args__ = _IDS_ONLY_GROW
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    prefix: Mapped[str] = mapped_column(default=lambda: f"projects/{uuid.uuid4().hex}/")
+    classes: Mapped[list[str]] = mapped_column(Json(list[str]), default=list)  # in output order
+    # Per split, the number of images in each class.
+    counts: Mapped[dict[str, list[int]]] = mapped_column(Json(dict[str, list[int]]), default=dict)
+    # Reviewers see neither others' answers nor the model's numbers until they have answered.
+    blind: Mapped[bool] = mapped_column(default=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    imported: Mapped["Model | None"] = relationship(
+        primaryjoin="and_(Model.project_id == Project.id, Model.parent_id.is_(None))",
+        viewonly=True,
+        lazy="joined",
+    )
+
+    @property
+    def ready(self) -> bool:
+        """Images and model arrive in one transaction, at the end of the first import."""
+        return self.imported is not None
+
+    @property
+    def teacher(self) -> "Model":
+        if self.imported is None:
+            raise Conflict(f"The import of “{self.name}” has not finished.")
+        return self.imported
+
+    @property
+    def size(self) -> Size:
+        """Height and width of every picture and mask."""
+        return self.teacher.spec.size
+
+    @property
+    def image_count(self) -> int:
+        return sum(map(sum, self.counts.values()))
+
+
+class Image(Base):
+    """A photo and its picture. Both lie in packs: an object for each would cost more than decoding it."""
+
+    __tablename__ = "images"
+    __table_args__ = (
+        Index("ix_images_project", "project_id", "id"),
+        Index("ix_images_label", "project_id", "label", "id"),
+        _IDS_ONLY_GROW,
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"))
+    path: Mapped[str]  # as the user had it, relative, with forward slashes
+    label: Mapped[int]  # a position in the project's classes
+    split: Mapped[str]  # train, val or test
+    group: Mapped[str | None]  # images of one group share a split
+    sha256: Mapped[str]  # of the original bytes
+    predicted: Mapped[int | None]  # by the teacher; None until the image is scored
+    pack: Mapped[str]  # the storage key of the pack
+    offset: Mapped[int] = mapped_column(BigInteger)  # of the raw picture; the original follows it
+    length: Mapped[int] = mapped_column(BigInteger)  # of the original
+
+
+class Model(Base):
+    __tablename__ = "models"
+    __table_args__ = _IDS_ONLY_GROW
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), index=True)
+    # None for the imported model only.
+    parent_id: Mapped[int | None] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"))
+    spec: Mapped[ModelSpec] = mapped_column(Json(ModelSpec))
+    weights_key: Mapped[str]  # safetensors, under the architecture's own keys
+    sha256: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
