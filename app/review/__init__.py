@@ -1,0 +1,1 @@
+"""Concepts, and what experts say about them."""

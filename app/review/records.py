@@ -1,0 +1,147 @@
+"""Extractions, their concepts and masks, and the ratings that people give."""
+
+import uuid
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import BigInteger, ForeignKey, String
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from app.accounts.records import User
+from app.database import Base, Json, now
+from app.jobs.records import Job
+from app.projects.records import Project
+from app.review.answers import Answer
+from conceptloop.findings import Box, Finding
+
+Origin = Literal["extract", "split", "merge", "point"]
+
+MAX_NUMBER = 255  # a pixel of an exported mask holds a concept's number
+MAX_VALUE = 62  # one bit of `Mask.present` for each
+_IDS_ONLY_GROW = {"sqlite_autoincrement": True}  # browsers keep unsent answers under these ids
+
+
+class Extraction(Base):
+    __tablename__ = "extractions"
+    __table_args__ = _IDS_ONLY_GROW
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), index=True)
+    model_id: Mapped[int] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"))
+    round: Mapped[int]  # 1 for the teacher, 2 for its student, and so on
+    count: Mapped[int | None]  # the number of concepts asked for; None lets the method choose
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"))
+    # Set with the concepts. The job goes on to draw their before and after pictures.
+    ready: Mapped[bool] = mapped_column(default=False)
+    # The ids of the images that its concepts are measured on.
+    sample: Mapped[list[int]] = mapped_column(Json(list[int]), default=list, deferred=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    job: Mapped[Job | None] = relationship()
+
+
+class MaskSet(Base):
+    """A recipe for one label picture per image. The pictures are made when they are first needed.
+
+    The labels are those of a stored segmenter, kept only inside the `sources`. A merge has no segmenter:
+    its label is 1 on all of its sources.
+    """
+
+    __tablename__ = "mask_sets"
+
+    # Random, so that it can name files before the record exists, and so that browsers can cache for ever.
+    id: Mapped[str] = mapped_column(primary_key=True)
+    extraction_id: Mapped[int] = mapped_column(ForeignKey("extractions.id", ondelete="CASCADE"), index=True)
+    origin: Mapped[Origin] = mapped_column(String)
+    sources: Mapped[list[int]] = mapped_column(Json(list[int]))  # the concepts that were split or merged
+    # Per mask value, the share of a picture up to which its pixels are only stray ones.
+    specks: Mapped[dict[int, float]] = mapped_column(Json(dict[int, float]))
+
+    @classmethod
+    def new(cls, extraction_id: int, origin: Origin, sources: list[int]) -> "MaskSet":
+        return cls(id=uuid.uuid4().hex, extraction_id=extraction_id, origin=origin, sources=sources, specks={})
+
+
+class Mask(Base):
+    """Says that the label picture is stored."""
+
+    __tablename__ = "masks"
+
+    mask_set_id: Mapped[str] = mapped_column(ForeignKey("mask_sets.id", ondelete="CASCADE"), primary_key=True)
+    image_id: Mapped[int] = mapped_column(
+        ForeignKey("images.id", ondelete="CASCADE"), primary_key=True, index=True
+    )
+    present: Mapped[int] = mapped_column(BigInteger)  # bit v: the image shows mask value v
+
+
+def mask_set_key(project: Project, mask_set_id: str, name: str) -> str:
+    return f"{project.prefix}masks/{mask_set_id}/{name}"
+
+
+def mask_key(project: Project, mask_set_id: str, image_id: int) -> str:
+    return mask_set_key(project, mask_set_id, f"{image_id}.png")
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """An image in which a concept can be seen."""
+
+    image_id: int
+    label: int
+    box: Box
+    kind: Literal["typical", "borderline"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """An image before and after the edit behind a concept's effect."""
+
+    image_id: int
+    name: str  # of the edited picture, among the files of the concept's mask set
+    predicted_before: int
+    predicted_after: int
+
+
+class Concept(Base):
+    __tablename__ = "concepts"
+    __table_args__ = _IDS_ONLY_GROW
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), index=True)
+    extraction_id: Mapped[int] = mapped_column(ForeignKey("extractions.id", ondelete="CASCADE"), index=True)
+    number: Mapped[int]  # what people and scripts call it; unique in its extraction
+    mask_set_id: Mapped[str] = mapped_column(ForeignKey("mask_sets.id", ondelete="CASCADE"))
+    value: Mapped[int]  # its label in that mask set
+    finding: Mapped[Finding] = mapped_column(Json(Finding))  # without its examples: see `sightings`
+    sightings: Mapped[list[Sighting]] = mapped_column(Json(list[Sighting]))
+    changes: Mapped[list[Change]] = mapped_column(Json(list[Change]), default=list)
+    surrounds_id: Mapped[int | None]  # the concept that it is a halo of
+    match_id: Mapped[int | None]  # the same thing in the extraction before
+    carried_name: Mapped[str] = mapped_column(default="")  # from that match
+    name: Mapped[str] = mapped_column(default="")  # the last one that anybody gave it, or the carried one
+    retired: Mapped[bool] = mapped_column(default=False)  # split, merged or taken back; its ratings stay
+
+    mask_set: Mapped[MaskSet] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def title(self) -> str:
+        return self.name or f"Concept {self.number}"
+
+
+class Rating(Base):
+    """Append-only. The newest per person counts, and the newest settlement overrules them all."""
+
+    __tablename__ = "ratings"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    concept_id: Mapped[int] = mapped_column(ForeignKey("concepts.id", ondelete="CASCADE"), index=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    settles: Mapped[bool] = mapped_column(default=False)
+    # None: only a name or a comment so far or, in a settlement, the dispute is open again.
+    answer: Mapped[Answer | None] = mapped_column(Json(Answer | None))
+    name: Mapped[str] = mapped_column(default="")
+    comment: Mapped[str] = mapped_column(default="")
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    user: Mapped[User] = relationship(lazy="joined", innerjoin=True)
