@@ -21,9 +21,9 @@ class Effect:
     """The share of decisions that editing the concept changes, net of a control edit."""
 
     value: float
-    edit: Literal["add", "erase"]  # the edit with the larger effect
-    label: int  # the class of the images on which it had that effect
-    tried: int  # images of that class that were edited
+    edit: Literal["add", "erase"]  # the stronger one: added to other classes, or erased from its own
+    label: int  # its own class: the one that shows most of it
+    tried: int  # pictures that were edited
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,170 @@
+"""The check: both models on held-out pictures, with the flagged concepts erased and added.
+
+A student can pass the edits that it was trained on and still fail on real pictures. So these are made
+differently from `swap`'s: wider holes with grain in them, and mattes and soft edges in place of seams.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from conceptloop import edits
+from conceptloop.artefacts import Artefact, Plan
+from conceptloop.census import Census
+from conceptloop.classifier import Classifier
+from conceptloop.data import Batch, Dataset, batches, load, sample_rows, to_bytes
+from conceptloop.guidance import Guidance
+from conceptloop.passes import tuned
+from conceptloop.progress import Progress, silent
+from conceptloop.verdict import FEWEST, Answers, Edit, Evidence, Trial
+
+_PICTURES = 1000
+_PAIRS = 12
+
+
+@dataclass(frozen=True)
+class CheckPair:
+    """An edited picture, to show beside the untouched one in its row, with both models' decisions on it."""
+
+    row: int
+    edit: Edit
+    picture: np.ndarray
+    teacher: int
+    student: int
+
+
+@dataclass(frozen=True)
+class Checked:
+    evidence: Evidence
+    pairs: list[CheckPair]  # the student's failures first, then those that only the teacher makes
+    rows: np.ndarray  # the rows of the held-out set that the evidence speaks of
+
+
+def check(
+    teacher: Classifier,
+    student: Classifier,
+    test: Dataset,
+    donors: Dataset,
+    guidance: Guidance,
+    progress: Progress = silent,
+) -> Checked:
+    """`donors` are the training pictures with their masks; `test` was seen by no training and no choice."""
+    classes = int(max(donors.labels.max(), test.labels.max(initial=0))) + 1
+    rows = sample_rows(test.labels, max(_PICTURES, FEWEST * classes))
+    if not len(rows):
+        return Checked(Evidence(classes, [], [], []), [], rows)
+    test, plan = test.take(rows), Plan.of(donors, guidance)
+    editor = _Editor(plan, donors, teacher.device)
+    logits: dict[tuple[Edit, tuple[int, ...]], list[Tensor]] = {}
+    pairs: list[tuple[int, CheckPair]] = []
+    with tuned(teacher, test.size, exact=True), tuned(student, test.size, exact=True), torch.no_grad():
+        for own, batch in batches(test, teacher.device, progress):
+            plain = torch.stack([teacher(batch.pictures), student(batch.pictures)])
+            logits.setdefault(("untouched", ()), []).append(plain)
+            for edit, values, pictures in editor.edit(batch, test.labels[own]):
+                both, changed = plain.clone(), (pictures != batch.pictures).flatten(1).any(1)
+                if changed.any():
+                    both[:, changed] = torch.stack([teacher(pictures[changed]), student(pictures[changed])])
+                logits.setdefault((edit, tuple(values)), []).append(both)
+                if edit != "control":
+                    pairs += _pairs(rows[own], edit, pictures, changed, both.argmax(2), batch.labels)
+            pairs = _most_telling(pairs)
+    trials = [
+        Trial(edit, list(values), *(_answers(own) for own in torch.cat(parts, 1)))
+        for (edit, values), parts in logits.items()
+    ]
+    evidence = Evidence(classes, test.labels.tolist(), trials, _natural(test, donors, plan))
+    return Checked(evidence, [pair for _, pair in pairs], rows)
+
+
+class _Editor:
+    def __init__(self, plan: Plan, donors: Dataset, device: torch.device) -> None:
+        self._plan, self._donors, self._device = plan, donors, device
+        self._rng = np.random.default_rng(0)
+        self._rim = edits.rim(donors.size)
+
+    def edit(self, batch: Batch, labels: np.ndarray) -> Iterator[tuple[Edit, list[int], Tensor]]:
+        free = ~edits.region_of(batch.masks, self._plan.protected)
+        spots = [artefact for artefact in self._plan.artefacts if artefact.kind == "spot"]
+        if spots:
+            values = [value for spot in spots for value in spot.values]
+            erased = self._erase(batch.pictures, edits.region_of(batch.masks, values), free)
+            yield "erased", values, erased
+            shapes = torch.zeros_like(free)
+            for spot in spots:
+                given = load(self._donors, self._rng.choice(spot.carriers, len(labels)), self._device)
+                shapes |= (region := spot.region(given.masks))
+                alpha = edits.matte(given.pictures, edits.grow(region, self._rim))
+                yield "added", spot.values, edits.blend(erased, given.pictures, alpha * free)
+            yield "control", values, self._erase(batch.pictures, shapes, free)
+        for wide in self._plan.artefacts:
+            if wide.kind != "spot":
+                yield "added", wide.values, self._exchange(wide, batch, labels, free, same_class=False)
+                yield "control", wide.values, self._exchange(wide, batch, labels, free, same_class=True)
+
+    def _erase(self, pictures: Tensor, region: Tensor, free: Tensor) -> Tensor:
+        filled = edits.fill(pictures, holes := edits.grow(region, self._rim + 1) & free)
+        # The grain comes from beside the hole, capped so that no edge or defect comes with it.
+        grain = filled - edits.blur(filled, 1)
+        cap = grain.abs().mean((1, 2, 3), keepdim=True)
+        grain = grain.roll((4 * self._rim, 4 * self._rim), (2, 3)).clamp(-cap, cap)
+        return (filled + grain * holes).clamp(0, 1)
+
+    def _exchange(
+        self, artefact: Artefact, batch: Batch, labels: np.ndarray, free: Tensor, *, same_class: bool
+    ) -> Tensor:
+        """Gives each picture the region or look of a picture from another class or, as a control, its own."""
+        everyone = self._donors.labels
+        pools = {label: np.flatnonzero((everyone == label) == same_class) for label in np.unique(labels)}
+        rows = [self._rng.choice(pools[label] if len(pools[label]) else len(everyone)) for label in labels]
+        given = load(self._donors, np.array(rows), self._device)
+        if artefact.kind == "look":
+            return edits.relight(batch.pictures, given.pictures)
+        own, theirs = artefact.region(batch.masks), artefact.region(given.masks)
+        region = edits.grow(torch.where(artefact.carried(own), own, own | theirs), self._rim)
+        whole = torch.ones_like(region)
+        source = edits.replace(batch.pictures, whole, given.pictures, theirs & artefact.carried(theirs))
+        return edits.blend(batch.pictures, source, edits.blur(region.float(), 1) * free)
+
+
+def _answers(logits: Tensor) -> Answers:
+    chances = logits.double().softmax(1)[:, 1].round(decimals=5).tolist() if logits.shape[1] == 2 else None
+    return Answers(logits.argmax(1).tolist(), chances)
+
+
+def _pairs(
+    rows: np.ndarray, edit: Edit, pictures: Tensor, changed: Tensor, decisions: Tensor, labels: Tensor
+) -> list[tuple[int, CheckPair]]:
+    """The edited pictures, ranked: 0 if the student fails on one, 1 if only the teacher does, else 2."""
+    wrong = decisions != labels
+    ranks = torch.where(wrong[1], 0, torch.where(wrong[0], 1, 2)).tolist()
+    stored, (teacher, student) = to_bytes(pictures), decisions.tolist()
+    return [
+        (
+            ranks[index],
+            CheckPair(int(rows[index]), edit, stored[index].copy(), teacher[index], student[index]),
+        )
+        for index in changed.nonzero()[:, 0].tolist()
+    ]
+
+
+def _most_telling(pairs: list[tuple[int, CheckPair]]) -> list[tuple[int, CheckPair]]:
+    """Failures come first, but leave room to show what was repaired."""
+    by_rank = [[pair for pair in pairs if pair[0] == rank] for rank in range(3)]
+    failures = by_rank[0][: _PAIRS - min(_PAIRS // 3, len(by_rank[1]))]
+    return (failures + by_rank[1] + by_rank[2])[:_PAIRS]
+
+
+def _natural(test: Dataset, donors: Dataset, plan: Plan) -> list[int]:
+    """Rows that have an artefact that their class mostly lacks in training, or lack one that it mostly has."""
+    census, taught = Census.of(test), Census.of(donors.sample(_PICTURES))
+    against = np.zeros(len(test), bool)
+    for artefact in plan.artefacts:
+        shares = taught.by_class(taught.area(artefact.values) > artefact.least_area, test.labels.max() + 1)
+        if np.ptp(shares) > 0.02:
+            usual = shares > (shares.min() + shares.max()) / 2
+            against |= (census.area(artefact.values) > artefact.least_area) != usual[test.labels]
+    return np.flatnonzero(against).tolist()

@@ -1,0 +1,84 @@
+"""Picture edits on batches. Shapes are fixed and nothing is read back, so a GPU never waits for them.
+
+Pictures are float `[B, 3, H, W]` in 0..1, and regions are bool `[B, 1, H, W]`.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from conceptloop.passes import Size
+
+
+def region_of(masks: Tensor, values: Iterable[int]) -> Tensor:
+    region = torch.zeros_like(masks, dtype=torch.bool)
+    for value in values:
+        region |= masks == value
+    return region
+
+
+def rim(size: Size) -> int:
+    """Pixels by which a mask is grown before an edit, to take in the soft edge of what it covers."""
+    return max(1, round(min(size) / 80))
+
+
+def grow(region: Tensor, pixels: int) -> Tensor:
+    for _ in range(pixels):
+        for axis in (2, 3):
+            length = region.shape[axis] - 1
+            grown = region.clone()
+            grown.narrow(axis, 1, length).logical_or_(region.narrow(axis, 0, length))
+            grown.narrow(axis, 0, length).logical_or_(region.narrow(axis, 1, length))
+            region = grown
+    return region
+
+
+def fill(pictures: Tensor, holes: Tensor) -> Tensor:
+    """Fills the holes smoothly from their surroundings, by push-pull interpolation on a pyramid."""
+    known = (~holes).float()
+    levels = [torch.cat([pictures * known, known], 1)]
+    while max(levels[-1].shape[2:]) > 1:
+        levels.append(functional.avg_pool2d(levels[-1], 2, ceil_mode=True))
+    colours = (levels[-1][:, :3] + 5e-7) / (levels[-1][:, 3:] + 1e-6)  # mid-grey if nothing is known
+    for level in reversed(levels[1:-1]):
+        coarse = functional.interpolate(colours, level.shape[2:], mode="bilinear")
+        weight = level[:, 3:]
+        colours = torch.lerp(coarse, level[:, :3] / weight.clamp(min=1e-6), (2 * weight).clamp(max=1))
+    return blend(pictures, functional.interpolate(colours, pictures.shape[2:], mode="bilinear"), holes)
+
+
+def blend(pictures: Tensor, sources: Tensor, alpha: Tensor) -> Tensor:
+    """`sources` over `pictures`, where `alpha` is a region or an opacity from 0 to 1."""
+    return torch.lerp(pictures, sources, alpha.float())
+
+
+def blur(pictures: Tensor, radius: int) -> Tensor:
+    return functional.avg_pool2d(pictures, 2 * radius + 1, 1, radius, count_include_pad=False)
+
+
+def matte(donors: Tensor, region: Tensor) -> Tensor:
+    """An opacity that keeps, of the region, only what stands out from the donor's own fill."""
+    difference = (donors - fill(donors, region)).abs().amax(1, keepdim=True)
+    typical = difference.sum((2, 3), keepdim=True) / region.sum((2, 3), keepdim=True).clamp(min=1)
+    return (2 * difference / typical.clamp(min=1e-3) - 0.5).clamp(0, 1)
+
+
+def replace(pictures: Tensor, region: Tensor, donors: Tensor, donor_region: Tensor) -> Tensor:
+    """Gives the region the donor's. Where the donor shows something else, its region is continued."""
+    has_region = donor_region.any(3, keepdim=True).any(2, keepdim=True)
+    return blend(pictures, fill(donors, ~donor_region & has_region), region)
+
+
+def restyle(pictures: Tensor, donors: Tensor) -> Tensor:
+    """Gives each picture its donor's mean and contrast in every colour."""
+    spread, mean = torch.std_mean(pictures, (2, 3), keepdim=True)
+    donor_spread, donor_mean = torch.std_mean(donors, (2, 3), keepdim=True)
+    return ((pictures - mean) * (donor_spread / spread.clamp(min=1e-3)) + donor_mean).clamp(0, 1)
+
+
+def relight(pictures: Tensor, donors: Tensor) -> Tensor:
+    """Gives each picture its donor's lowest frequencies: the tint and the lighting."""
+    coarse = functional.adaptive_avg_pool2d(donors - pictures, 4)
+    return (pictures + functional.interpolate(coarse, pictures.shape[2:], mode="bilinear")).clamp(0, 1)

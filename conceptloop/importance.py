@@ -1,0 +1,77 @@
+"""How much of a model's sensitivity falls on each concept."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from conceptloop.classifier import Classifier
+from conceptloop.data import Dataset, batches
+from conceptloop.passes import tuned
+from conceptloop.progress import Progress, silent
+
+VALUES = 256  # masks are uint8
+
+
+def spread(logits: Tensor) -> Tensor:
+    """`g(y) = |y 1ᵀ - 1 yᵀ|₂` per picture, which equals `sqrt(2n) |y - mean(y)|₂` for `n` logits."""
+    centred = logits - logits.mean(1, keepdim=True)
+    return (2 * logits.shape[1]) ** 0.5 * root(centred.square().sum(1))
+
+
+def root(squares: Tensor) -> Tensor:
+    """A square root whose derivatives at 0 are 0, not NaN."""
+    positive = squares > 0
+    return torch.where(positive, squares, 1).sqrt() * positive
+
+
+def sensitivity(model: Classifier, pictures: Tensor) -> tuple[Tensor, Tensor]:
+    """`|∇ₓ g(f(x))|` summed over the colours, `[B, 1, H, W]`, and the logits."""
+    with torch.enable_grad():
+        pictures = pictures.detach().requires_grad_()
+        logits = model(pictures)
+        (gradient,) = torch.autograd.grad(spread(logits).sum(), pictures)
+    return gradient.abs_().sum(1, keepdim=True), logits.detach()
+
+
+class Relevance:
+    """Streams `|∇ₓ g(f(x)) ⊙ mask|₁` into its mean over the pictures that contain each concept."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._total = torch.zeros(VALUES, dtype=torch.float64, device=device)
+        self._pictures = torch.zeros_like(self._total)
+
+    def add(self, sensitivities: Tensor, masks: Tensor) -> None:
+        values = masks.flatten(1).long()
+        empty = sensitivities.new_zeros(len(masks), VALUES)
+        self._total += empty.scatter_add(1, values, sensitivities.flatten(1)).sum(0)
+        self._pictures += empty.scatter(1, values, 1.0).sum(0)
+
+    def means(self) -> dict[int, float]:
+        totals, pictures = self._total.tolist(), self._pictures.tolist()
+        return {value: totals[value] / pictures[value] for value in range(1, VALUES) if pictures[value]}
+
+
+def relevance(model: Classifier, data: Dataset, progress: Progress = silent) -> dict[int, float]:
+    """The mean relevance of each mask value that occurs in `data`."""
+    tally = Relevance(model.device)
+    with tuned(model, data.size, exact=True):
+        for _, batch in batches(data, model.device, progress):
+            tally.add(sensitivity(model, batch.pictures)[0], batch.masks)
+    return tally.means()
+
+
+def importance(model: Classifier, data: Dataset, progress: Progress = silent) -> dict[int, float]:
+    """Each concept's mean relevance over the largest one. A concept with no pixels is left out."""
+    means = relevance(model, data, progress)
+    top = max(means.values(), default=0.0)
+    return {value: mean / top if top else 0.0 for value, mean in means.items()}
+
+
+def sensitivity_maps(model: Classifier, data: Dataset) -> np.ndarray:
+    """uint8 `[N, H, W]` to look at: smoothed, and each scaled to its own peak."""
+    maps = []
+    with tuned(model, data.size, exact=True):
+        for _, batch in batches(data, model.device):
+            smooth = torch.nn.functional.avg_pool2d(sensitivity(model, batch.pictures)[0], 5, 1, 2)[:, 0]
+            maps.append(smooth / smooth.amax((1, 2), keepdim=True).clamp(min=1e-30))
+    return torch.cat(maps).mul(255).byte().cpu().numpy()

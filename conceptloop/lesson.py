@@ -1,0 +1,108 @@
+"""What a training run shows its model, what it penalises, and how it scores an epoch."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from conceptloop.artefacts import Plan
+from conceptloop.augment import augment
+from conceptloop.classifier import Classifier
+from conceptloop.data import Batch, Dataset, batches, load
+from conceptloop.guidance import Guidance
+from conceptloop.importance import VALUES, importance
+from conceptloop.swap import Swap
+
+_VALIDATION = 256  # pictures
+_WATCHED = 64  # pictures on which importance is followed, for ratings in between
+FREEZE = 0
+
+
+class Score(NamedTuple):
+    accuracy: float  # of the worst group
+    merit: float  # what checkpoints are chosen on
+
+
+class Lesson:
+    """With a `plan` it swaps concepts, and with a `strength` it adds the CoRe term to every n-th step."""
+
+    def __init__(
+        self,
+        model: Classifier,
+        data: Dataset,
+        val: Dataset,
+        *,
+        flips: bool,
+        plan: Plan | None = None,
+        guidance: Guidance | None = None,
+        strength: float = 0.0,
+        every: int = 1,
+        keeps_best: bool = True,
+    ) -> None:
+        self.model, self.data, self.keeps_best = model, data, keeps_best
+        self.swap = Swap(plan or Plan([], []), data.labels)
+        self.weights = torch.zeros(VALUES, device=model.device)  # λ w_c by mask value
+        self._val = (val if len(val) else data).sample(_VALIDATION)
+        self._flips, self._guidance, self._strength, self._every = (
+            flips,
+            guidance or Guidance({}),
+            strength,
+            every,
+        )
+
+    def trained(self, parameters: list[Tensor]) -> list[Tensor]:
+        for p in parameters[:FREEZE]:
+            p.requires_grad_(False)
+        return parameters[FREEZE:]
+
+    def begin_epoch(self) -> None:
+        """A flagged concept is always penalised, and another only while its importance exceeds its rating."""
+        ratings, flagged = self._guidance.ratings, self._guidance.flagged
+        between = {value: rating for value, rating in ratings.items() if value not in flagged and rating < 1}
+        now = importance(self.model, self.data.sample(_WATCHED)) if between and self._strength else {}
+        excess = [value for value, rating in between.items() if now.get(value, 0.0) > rating]
+        self.weights.zero_()[flagged + excess] = self._strength * self._every
+        self._active = bool(self._strength and flagged + excess)
+        self.model.train()
+
+    def penalises(self, step: int) -> bool:
+        return self._active and step % self._every == 0
+
+    def with_donors(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.concatenate([rows, self.swap.draw_donors(len(rows), rng)])
+
+    def prepare(self, drawn: Batch) -> Batch:
+        """From the pictures of `with_donors` to what the model trains on."""
+        count = len(drawn.labels) // (1 + len(self.swap.plan.artefacts))
+        batch = self.swap(drawn.part(slice(count)), drawn.part(slice(count, None)), pasted=count // 2)
+        return augment(batch, flips=self._flips)
+
+    def counterfactuals(self) -> Iterator[tuple[int, Batch]]:
+        """The validation pictures with the flagged concepts swapped out (0) and swapped in (1)."""
+        rng, device = np.random.default_rng(0), self.model.device
+        for rows, batch in batches(self._val, device):
+            if not self.swap.plan.artefacts:
+                yield 0, batch
+                continue
+            for added in (0, 1):
+                donors = load(self.data, self.swap.draw_donors(len(rows), rng), device)
+                yield added, self.swap(batch, donors, pasted=added * len(rows))
+
+    def validate(self) -> Score:
+        self.model.eval()
+        with torch.no_grad():
+            seen = [(self.model(b.pictures), b.labels, added) for added, b in self.counterfactuals()]
+        groups = torch.cat([2 * labels + added for _, labels, added in seen])
+        return score(torch.cat([s[0] for s in seen]), torch.cat([s[1] for s in seen]), groups)
+
+
+def score(logits: Tensor, labels: Tensor, groups: Tensor) -> Score:
+    """Accuracy by group. The chance given to the right class breaks the ties that a small split makes."""
+    chance = logits.softmax(1).gather(1, labels[:, None])[:, 0]
+    soft = (logits.argmax(1) == labels) + 0.1 * chance
+    members = (groups == groups.unique()[:, None]).float()
+    members /= members.sum(1, keepdim=True)
+    accuracy, merit = members @ (logits.argmax(1) == labels).float(), members @ soft
+    return Score(float(accuracy.min()), float(merit.min() + merit.mean()))

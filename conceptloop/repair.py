@@ -1,0 +1,85 @@
+"""The repair: CoRe as the paper has it, or by default concept swap with a light CoRe term."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from conceptloop import head, training
+from conceptloop.artefacts import Plan
+from conceptloop.classifier import Classifier
+from conceptloop.data import Dataset, batches
+from conceptloop.guidance import Guidance
+from conceptloop.importance import sensitivity
+from conceptloop.lesson import Lesson
+from conceptloop.options import Options
+from conceptloop.passes import tuned
+from conceptloop.progress import Progress, silent
+
+# What the CoRe term is to weigh at the start, next to a cross-entropy of at most about 1.
+_PENALTY = {"auto": 0.1, "core": 1.0}
+_EVERY = 8  # the default repair takes the term on every n-th step, n times as heavily
+_STEPS = {"auto": 420, "core": 140}
+_MEASURED = 32  # pictures
+
+
+def repair(
+    teacher: Classifier,
+    student: Classifier,
+    train: Dataset,
+    val: Dataset,
+    guidance: Guidance,
+    options: Options,
+    *,
+    resume: bytes | None = None,
+    on_epoch: training.OnEpoch = training.ignore_epoch,
+    progress: Progress = silent,
+) -> Options:
+    """Trains `student`, a copy of the teacher or a new model, in place. Gives the options that it used."""
+    auto, head_only = options.method == "auto", options.setting == "head"
+    steps = _STEPS[options.method] * (2 if options.setting == "new" else 1)
+    epochs = options.epochs or (head.EPOCHS if head_only else training.epochs_for(train, steps))
+    rate = options.learning_rate or (head.LEARNING_RATE if head_only else training.LEARNING_RATE)
+    strength = options.strength
+    if strength is None:
+        size = _penalty_size(teacher, train, guidance)
+        strength = _PENALTY[options.method] / size if size else 0.0
+    lesson = Lesson(
+        student,
+        train,
+        val,
+        flips=options.flips,
+        plan=Plan.of(train, guidance) if auto else None,
+        guidance=guidance,
+        strength=strength,
+        every=_EVERY if auto else 1,
+        keeps_best=auto,  # without edits, the shortcut inflates the only score that there is
+    )
+    if head_only:
+        head.teach_head(
+            lesson, epochs=epochs, learning_rate=rate, seed=options.seed, on_epoch=on_epoch, progress=progress
+        )
+    else:
+        training.teach(
+            lesson,
+            epochs=epochs,
+            learning_rate=rate,
+            seed=options.seed,
+            resume=resume,
+            on_epoch=on_epoch,
+            progress=progress,
+        )
+    return replace(options, strength=strength, learning_rate=rate, epochs=epochs)
+
+
+def _penalty_size(teacher: Classifier, data: Dataset, guidance: Guidance) -> float:
+    """The teacher's CoRe term if each penalised concept were as sensitive as its pictures are overall.
+
+    Measured inside the masks, it would make λ huge for a concept on which the teacher is saturated.
+    """
+    with tuned(teacher, data.size):
+        squares = [
+            sensitivity(teacher, batch.pictures)[0].square().mean((1, 2, 3))
+            for _, batch in batches(data.sample(_MEASURED), teacher.device)
+        ]
+    return float(torch.cat(squares).sqrt().mean()) * float(np.maximum(1, len(guidance.flagged)))

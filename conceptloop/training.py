@@ -1,0 +1,166 @@
+"""The epoch loop that teachers and students share: schedule, best checkpoint, resuming and divergence."""
+
+import io
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from conceptloop.classifier import Classifier
+from conceptloop.core import trainable
+from conceptloop.data import Dataset, balanced_rows, stream
+from conceptloop.errors import Refusal
+from conceptloop.lesson import Lesson
+from conceptloop.options import Epoch
+from conceptloop.passes import tuned
+from conceptloop.progress import Progress, silent
+from conceptloop.stepper import Stepper
+
+OnEpoch = Callable[[Epoch, bytes | None], None]  # the bytes, when there are any, are a checkpoint
+
+BATCH = 16
+LEARNING_RATE = 3e-4
+_LONGEST_EPOCH = 8192  # pictures, so that a large set is checkpointed and validated as often as a small one
+_WARM_UP = 0.1  # of the steps
+_PATIENCE = 100
+_RETRIES = 2  # after a diverged epoch, each at a quarter of the learning rate
+_SAVING = 0.05  # the most of the time that goes into checkpoints
+
+
+@dataclass
+class _State:
+    """All that a resumed run needs besides weights and moments. Each epoch seeds its own randomness."""
+
+    epoch: int = 0
+    retries: int = 0
+    best_epoch: int = 0
+    best_merit: float = -math.inf
+    best: dict[str, Tensor] = field(default_factory=dict)
+
+
+def steps_per_epoch(data: Dataset) -> int:
+    return math.ceil(min(len(data), _LONGEST_EPOCH) / BATCH)
+
+
+def epochs_for(data: Dataset, steps: int) -> int:
+    """The epochs that make about this many steps, within reason."""
+    return min(30, max(4, round(steps / steps_per_epoch(data))))
+
+
+def ignore_epoch(_epoch: Epoch, _checkpoint: bytes | None) -> None:
+    pass
+
+
+def train(
+    model: Classifier,
+    train: Dataset,
+    val: Dataset,
+    *,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    flips: bool = False,
+    seed: int = 0,
+    resume: bytes | None = None,
+    on_epoch: OnEpoch = ignore_epoch,
+    progress: Progress = silent,
+) -> None:
+    """Trains a teacher in place, on cross-entropy alone."""
+    teach(
+        Lesson(model, train, val, flips=flips),
+        epochs=epochs or epochs_for(train, 200),
+        learning_rate=learning_rate or LEARNING_RATE,
+        seed=seed,
+        resume=resume,
+        on_epoch=on_epoch,
+        progress=progress,
+    )
+
+
+def teach(
+    lesson: Lesson,
+    *,
+    epochs: int,
+    learning_rate: float,
+    seed: int,
+    resume: bytes | None,
+    on_epoch: OnEpoch,
+    progress: Progress,
+) -> None:
+    """Leaves the lesson's model with the weights of its best epoch."""
+    model, steps = lesson.model, steps_per_epoch(lesson.data)
+    devices = [model.device] if model.device.type == "cuda" else []
+    with tuned(model, lesson.data.size), trainable(model) as parameters, torch.random.fork_rng(devices):
+        stepper = Stepper(model, lesson.trained(parameters), lesson.prepare, lesson.weights)
+        state, save_after = _State(), 0.0
+        sound = _snapshot(model, stepper)
+        if resume:
+            saved = torch.load(io.BytesIO(resume), map_location=model.device, weights_only=True)
+            state, sound = _State(**saved["state"]), saved["sound"]
+            _restore(model, stepper, sound)
+        while state.epoch < epochs and not _stalled(state, epochs):
+            rng = np.random.default_rng([seed, state.epoch])
+            torch.manual_seed(int(rng.integers(2**31)))
+            lesson.begin_epoch()
+            rows = balanced_rows(lesson.data.labels, steps * BATCH, rng).reshape(steps, BATCH)
+            draws = (lesson.with_donors(own, rng) for own in rows)
+            losses = torch.zeros(2, device=model.device)
+            for step, batch in enumerate(stream(lesson.data, draws, model.device), state.epoch * steps):
+                rate = learning_rate * _schedule(step, epochs * steps) / 4**state.retries
+                losses += stepper(batch, rate, penalise=lesson.penalises(step))
+                progress((step + 1) / (epochs * steps))
+            score = lesson.validate()
+            if not (losses.isfinite().all() and math.isfinite(score.merit)):
+                state.retries += 1
+                if state.retries > _RETRIES:
+                    raise Refusal("Training diverged, also at lower learning rates. Try a lower rate or λ.")
+                _restore(model, stepper, sound)
+                continue
+            state.epoch += 1
+            sound = _snapshot(model, stepper)
+            if score.merit >= state.best_merit or not lesson.keeps_best:
+                state.best_epoch, state.best_merit, state.best = state.epoch, score.merit, sound["weights"]
+            began = time.monotonic()
+            checkpoint = _dump(state, sound) if began >= save_after and state.epoch < epochs else None
+            loss, penalty = (losses / steps).tolist()
+            on_epoch(Epoch(state.epoch, epochs, loss, penalty, score.accuracy), checkpoint)
+            if checkpoint:
+                save_after = began + (time.monotonic() - began) / _SAVING
+        model.load_state_dict(state.best)
+
+
+def _schedule(step: int, total: int) -> float:
+    """A linear rise, then half a cosine."""
+    return min(1, (step + 1) / (_WARM_UP * total)) * (1 + math.cos(math.pi * step / total)) / 2
+
+
+def _stalled(state: _State, epochs: int) -> bool:
+    """Scores jump about while the rate is high, so only the later part of a run can end it."""
+    return state.epoch >= 2 * epochs / 3 and state.epoch - state.best_epoch >= _PATIENCE
+
+
+def _snapshot(model: Classifier, stepper: Stepper) -> dict[str, Any]:
+    moments = stepper.optimizer.state_dict()["state"]
+    return {
+        "weights": _copy(model.state_dict()),
+        "moments": {key: _copy(own) for key, own in moments.items()},
+    }
+
+
+def _restore(model: Classifier, stepper: Stepper, snapshot: dict[str, Any]) -> None:
+    model.load_state_dict(snapshot["weights"])
+    stepper.restore({key: _copy(own) for key, own in snapshot["moments"].items()})
+
+
+def _copy(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in tensors.items()}
+
+
+def _dump(state: _State, snapshot: dict[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    torch.save({"state": vars(state), "sound": snapshot}, buffer)
+    return buffer.getvalue()

@@ -1,0 +1,181 @@
+"""From the check's evidence to its verdict. Needs no torch, so a page can judge again at another threshold."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Verdict = Literal["fixed", "improved", "not_fixed", "harmed", "inconclusive"]
+# "natural" pictures are untouched ones that go against their class: with the concept where it is rare,
+# or without it where it is usual.
+Edit = Literal["untouched", "erased", "added", "control", "natural"]
+
+BUDGET = 0.03
+FEWEST = 20  # held-out pictures per class
+_MOVE = 0.05  # the most that an edit may move a repaired model's accuracy
+_GAP = 0.10  # the most that a group may lie under the teacher's accuracy on untouched pictures
+_BROKEN = 0.25  # a control edit that costs this much says more about the edit than about the concept
+_Z = 1.96
+_SLACK = 1e-9
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One model's decisions and, with two classes, the chance that it gave the second."""
+
+    classes: list[int]
+    chances: list[float] | None
+
+    def decide(self, threshold: float) -> np.ndarray:
+        if self.chances is None or threshold == 0.5:
+            return np.array(self.classes, int)
+        return (np.array(self.chances) >= threshold).astype(int)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """All held-out pictures under one edit."""
+
+    edit: Edit
+    values: list[int]  # the mask values that were edited
+    teacher: Answers
+    student: Answers
+
+
+@dataclass(frozen=True)
+class Evidence:
+    classes: int
+    labels: list[int]
+    trials: list[Trial]  # the untouched pictures first
+    natural: list[int]  # rows
+
+
+@dataclass(frozen=True)
+class Share:
+    """A count, with its 95% Wilson interval."""
+
+    count: int
+    total: int
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, hits: np.ndarray) -> "Share":
+        count, total = int(hits.sum()), len(hits)
+        centre = (count + _Z**2 / 2) / (total + _Z**2)
+        half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+        return cls(count, total, count / total, max(0.0, centre - half), min(1.0, centre + half))
+
+
+@dataclass(frozen=True)
+class Group:
+    """The right decisions on one class under one edit."""
+
+    label: int
+    edit: Edit
+    values: list[int]
+    teacher: Share
+    student: Share
+
+
+@dataclass(frozen=True)
+class Change:
+    """The decisions on one class that one edit changes."""
+
+    label: int
+    edit: Edit
+    values: list[int]
+    before: Share
+    after: Share
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    reason: str
+    groups: list[Group]
+    headline: Change | None  # the edit that swayed the teacher most
+    remaining: Change | None  # the edit that sways the student most
+    worst_group: float | None  # the student's lowest accuracy, control edits aside
+
+
+def judge(evidence: Evidence, *, budget: float = BUDGET, threshold: float = 0.5) -> Judgement:
+    """`threshold` is the student's; the teacher keeps the one that it came with."""
+    labels = np.array(evidence.labels, int)
+    decided = [(t, t.teacher.decide(0.5), t.student.decide(threshold)) for t in evidence.trials]
+    groups, changes = [], []
+    for label in np.unique(labels).tolist():
+        own = labels == label
+        _, teacher_plain, student_plain = decided[0]
+        for trial, teacher, student in decided:
+            right = Share.of(teacher[own] == label), Share.of(student[own] == label)
+            groups.append(Group(label, trial.edit, trial.values, *right))
+            if trial.edit in ("erased", "added"):
+                moved = Share.of((teacher != teacher_plain)[own]), Share.of((student != student_plain)[own])
+                changes.append(Change(label, trial.edit, trial.values, *moved))
+        if rows := [row for row in evidence.natural if own[row]]:
+            right = Share.of(teacher_plain[rows] == label), Share.of(student_plain[rows] == label)
+            groups.append(Group(label, "natural", [], *right))
+    headline = max(changes, key=lambda change: (change.before.value, change.edit == "added"), default=None)
+    remaining = max(changes, key=lambda change: change.after.value, default=None)
+    harmed = any(_harms(labels, decided, budget))
+    verdict, reason = _decide(evidence, groups, headline, remaining, harmed)
+    worst = min((group.student.value for group in groups if _counts(group)), default=None)
+    return Judgement(verdict, reason, groups, headline, remaining, worst)
+
+
+def _decide(
+    evidence: Evidence, groups: list[Group], headline: Change | None, remaining: Change | None, harmed: bool
+) -> tuple[Verdict, str]:
+    plain = {group.label: group for group in groups if group.edit == "untouched"}
+    few = len(plain) < evidence.classes or min(group.student.total for group in plain.values()) < FEWEST
+    # However few the pictures, a student that most edits still sway has not been repaired.
+    if few and not (remaining and remaining.after.low > 0.5):
+        return "inconclusive", f"There are too few held-out images to tell. Each class needs {FEWEST}."
+    controls = [group for group in groups if group.edit == "control"]
+    if any(plain[group.label].student.value - group.student.value > _BROKEN for group in controls):
+        return "inconclusive", "Even a harmless edit upsets the new model, so the edits prove nothing."
+    if harmed:
+        return "harmed", "The new model makes more mistakes than the old one, beyond the accuracy budget."
+    if headline is None or remaining is None:
+        return "inconclusive", "No concept in the images was flagged, so there was nothing to test."
+    edited = [group for group in groups if group.edit in ("erased", "added")]
+    steady = all(abs(g.student.value - plain[g.label].student.value) <= _MOVE + _SLACK for g in edited)
+    accurate = all(
+        g.student.value >= plain[g.label].teacher.value - _GAP - _SLACK for g in groups if _counts(g)
+    )
+    if steady and accurate:
+        return "fixed", "The flagged concepts no longer sway the model, and it is accurate without them."
+    if remaining.after.high < headline.before.low:
+        if steady:
+            return (
+                "improved",
+                "The model lets go of the flagged concepts, but is not accurate enough without them.",
+            )
+        return "improved", "The flagged concepts sway the model clearly less, but they still do."
+    return "not_fixed", "The flagged concepts sway the model about as much as before."
+
+
+def _counts(group: Group) -> bool:
+    """A handful of natural counter-examples decides nothing, unless they fail beyond doubt."""
+    if group.edit == "natural":
+        return group.student.total >= FEWEST or group.student.high < 1 - _GAP
+    return group.edit != "control"
+
+
+def _harms(
+    labels: np.ndarray, decided: list[tuple[Trial, np.ndarray, np.ndarray]], budget: float
+) -> Iterator[bool]:
+    """Overall and per class, on pictures with and without the concepts in equal parts.
+
+    A loss counts if it is over the budget and more than chance: one picture in twenty is five points.
+    """
+    sides = [[d for d in decided if d[0].edit == edit] or decided[:1] for edit in ("erased", "added")]
+    loss = np.mean(
+        [np.mean([(old == labels) * 1.0 - (new == labels) for _, old, new in side], 0) for side in sides], 0
+    )
+    for own in [loss, *(loss[labels == label] for label in np.unique(labels))]:
+        yield len(own) > 1 and own.mean() > max(budget + _SLACK, _Z * own.std(ddof=1) / math.sqrt(len(own)))
