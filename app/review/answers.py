@@ -31,6 +31,11 @@ def flags(answer: Answer | None) -> bool:
     return isinstance(answer, float) and answer <= FLAG_LIMIT
 
 
+def lowers(answer: Answer | None, importance: float) -> bool:
+    """A rating above the flag limit counts only while the model leans on the concept more than that."""
+    return isinstance(answer, float) and importance > answer
+
+
 def _definite(answers: Iterable[Answer]) -> list[Answer]:
     return [answer for answer in answers if answer != "unsure"]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import BigInteger, ForeignKey, String
+from sqlalchemy import BigInteger, ForeignKey, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.accounts.records import User
@@ -15,16 +15,15 @@ from app.projects.records import Project
 from app.review.answers import Answer
 from conceptloop.findings import Box, Finding
 
-Origin = Literal["extract", "split", "merge", "point"]
+# A search is a try at pointing. It has no concept until somebody keeps it, as a "point".
+Origin = Literal["extract", "split", "merge", "search", "point"]
 
 MAX_NUMBER = 255  # a pixel of an exported mask holds a concept's number
 MAX_VALUE = 62  # one bit of `Mask.present` for each
-_IDS_ONLY_GROW = {"sqlite_autoincrement": True}  # browsers keep unsent answers under these ids
 
 
 class Extraction(Base):
     __tablename__ = "extractions"
-    __table_args__ = _IDS_ONLY_GROW
 
     id: Mapped[int] = mapped_column(primary_key=True)
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), index=True)
@@ -53,14 +52,16 @@ class MaskSet(Base):
     # Random, so that it can name files before the record exists, and so that browsers can cache for ever.
     id: Mapped[str] = mapped_column(primary_key=True)
     extraction_id: Mapped[int] = mapped_column(ForeignKey("extractions.id", ondelete="CASCADE"), index=True)
-    origin: Mapped[Origin] = mapped_column(String)
+    origin: Mapped[Origin] = mapped_column(Text)
     sources: Mapped[list[int]] = mapped_column(Json(list[int]))  # the concepts that were split or merged
     # Per mask value, the share of a picture up to which its pixels are only stray ones.
     specks: Mapped[dict[int, float]] = mapped_column(Json(dict[int, float]))
 
     @classmethod
     def new(cls, extraction_id: int, origin: Origin, sources: list[int]) -> "MaskSet":
-        return cls(id=uuid.uuid4().hex, extraction_id=extraction_id, origin=origin, sources=sources, specks={})
+        return cls(
+            id=uuid.uuid4().hex, extraction_id=extraction_id, origin=origin, sources=sources, specks={}
+        )
 
 
 class Mask(Base):
@@ -99,13 +100,13 @@ class Change:
 
     image_id: int
     name: str  # of the edited picture, among the files of the concept's mask set
+    box: Box  # around the edit
     predicted_before: int
     predicted_after: int
 
 
 class Concept(Base):
     __tablename__ = "concepts"
-    __table_args__ = _IDS_ONLY_GROW
 
     id: Mapped[int] = mapped_column(primary_key=True)
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), index=True)
@@ -117,8 +118,7 @@ class Concept(Base):
     sightings: Mapped[list[Sighting]] = mapped_column(Json(list[Sighting]))
     changes: Mapped[list[Change]] = mapped_column(Json(list[Change]), default=list)
     surrounds_id: Mapped[int | None]  # the concept that it is a halo of
-    match_id: Mapped[int | None]  # the same thing in the extraction before
-    carried_name: Mapped[str] = mapped_column(default="")  # from that match
+    carried_name: Mapped[str] = mapped_column(default="")  # from an earlier concept on the same pixels
     name: Mapped[str] = mapped_column(default="")  # the last one that anybody gave it, or the carried one
     retired: Mapped[bool] = mapped_column(default=False)  # split, merged or taken back; its ratings stay
 
@@ -139,7 +139,7 @@ class Rating(Base):
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     settles: Mapped[bool] = mapped_column(default=False)
     # None: only a name or a comment so far or, in a settlement, the dispute is open again.
-    answer: Mapped[Answer | None] = mapped_column(Json(Answer | None))
+    answer: Mapped[Answer | None] = mapped_column(Json(Answer))
     name: Mapped[str] = mapped_column(default="")
     comment: Mapped[str] = mapped_column(default="")
     created_at: Mapped[datetime] = mapped_column(default=now)

@@ -1,0 +1,47 @@
+"""For the engineer: how far the reviewers have got, and where they differ."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.accounts.records import Membership, User
+from app.review import service
+from app.review.answers import Answer, alphas, disputed
+from app.review.concepts import arrange
+from app.review.decisions import Decision, decisions
+from app.review.records import Extraction
+from app.review.schemas import AgreementOut, ReviewerProgress
+
+
+def agreement(db: Session, extraction: Extraction) -> AgreementOut:
+    shown, folded = arrange(service.active_concepts(db, extraction))
+    place = {concept.id: index for index, concept in enumerate(shown + folded)}
+    made = sorted(decisions(db, extraction), key=lambda decision: place.get(decision.concept_id, len(place)))
+    current = [decision for decision in made if not decision.earlier]
+
+    people = dict(_invited(db, extraction.project_id))
+    people |= {vote.user_id: vote.who for decision in current for vote in decision.votes}
+    answered = [vote.user_id for decision in current[: len(shown)] for vote in decision.votes]
+    return AgreementOut(
+        reviewers=[
+            ReviewerProgress(user_id=user_id, name=name, answered=answered.count(user_id), due=len(shown))
+            for user_id, name in sorted(people.items(), key=lambda person: person[1].casefold())
+        ],
+        alpha=alphas([_answers(decision) for decision in current]),
+        disputed=[d.concept_id for d in current if d.settlement is None and disputed(_answers(d))],
+        decisions=made,
+    )
+
+
+def _answers(decision: Decision) -> list[Answer]:
+    return [vote.answer for vote in decision.votes if vote.answer is not None]
+
+
+def _invited(db: Session, project_id: int) -> list[tuple[int, str]]:
+    """Engineers may answer too, but nobody waits for them."""
+    members = select(User.id, User.name).join(Membership, Membership.user_id == User.id)
+    reviewers = members.where(Membership.project_id == project_id, Membership.role == "reviewer")
+    return [(user_id, name) for user_id, name in db.execute(reviewers)]
+
+
+def alone(agreed: AgreementOut, user: User) -> bool:
+    return all(reviewer.user_id == user.id for reviewer in agreed.reviewers)

@@ -1,0 +1,119 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.errors import Refusal
+from app.terminal import AsJson, print_json, say
+
+if TYPE_CHECKING:
+    from app.review.answers import Answer
+
+commands = typer.Typer()
+Name = Annotated[str, typer.Argument(help="The project's name.")]
+
+
+@commands.command()
+def extract(
+    name: Name,
+    concepts: Annotated[int | None, typer.Option(help="How many. Default: chosen automatically.")] = None,
+    next_round: Annotated[
+        bool, typer.Option("--next-round", help="Extract from the best student of the newest round.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find the concepts that the model relies on."""
+    from app.accounts.service import local_user
+    from app.database import transaction
+    from app.jobs.service import wait
+    from app.jobs.waiting import ensure_worker
+    from app.projects.service import named_project
+    from app.review import service
+    from app.review.concepts import Viewer, review
+    from app.runs.service import best_run
+
+    with transaction() as db:
+        project = named_project(db, name)
+    ensure_worker()
+    with transaction() as db:
+        project, model = named_project(db, name), None
+        if next_round:
+            run = best_run(db, project)
+            if run is None:
+                raise Refusal(f"“{name}” has no student yet. Retrain first.")
+            model = run.student
+        job_id = service.start_extraction(db, project, model, concepts, mask_all=False).job_id
+    assert job_id is not None
+    wait(job_id)
+    with transaction() as db:
+        found = review(db, Viewer(local_user(db), project, engineer=True)).concepts
+    numbers = {concept.id: concept.number for concept in found}
+    listed = [
+        {
+            "id": concept.number,
+            "importance": concept.revealed.importance,
+            "effect": concept.revealed.effect.value,
+            "name": concept.name,
+            "share": concept.revealed.share,
+            "surrounds": numbers.get(concept.surrounds_id or 0),
+            "folded": concept.folded,
+            "sentence": f"{concept.revealed.effect_sentence} {concept.revealed.seen_sentence}",
+        }
+        for concept in found
+        if concept.revealed
+    ]
+    if as_json:
+        return print_json({"concepts": listed})
+    print(" id  effect  importance")
+    for row in listed:
+        label = f"{row['name']}: " if row["name"] else ""
+        halo = f" A halo of {row['surrounds']}." if row["surrounds"] else ""
+        print(
+            f"{row['id']:>3}  {row['effect']:>6.0%}  {row['importance']:>10.2f}  {label}{row['sentence']}{halo}"
+        )
+    return None
+
+
+@commands.command()
+def rate(
+    name: Name,
+    ratings: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="ID=IMPORTANCE...",
+            help="From 0 (should not matter) to 1 (essential), or “fine” or “unsure”. Up to 0.25 flags a concept.",
+        ),
+    ],
+) -> None:
+    """Rate concepts of the newest extraction."""
+    from app.accounts.service import local_user
+    from app.database import transaction
+    from app.projects.service import named_project
+    from app.review import answers, service
+    from app.review.decisions import tallies
+    from app.review.sentences import outcome_sentence
+
+    given = dict(map(_parse, ratings))
+    with transaction() as db:
+        rated = service.rate_by_number(db, named_project(db, name), local_user(db), given)
+        tallied = tallies(db, (concept.id for concept in rated))
+    for concept in rated:
+        used = tallied[concept.id].answer
+        overruled = (
+            "" if used == given[concept.number] else f" With the others' say: {answers.wording(used)}."
+        )
+        outcome = outcome_sentence(used, concept.finding.importance)
+        say(f"{concept.title}: {answers.wording(given[concept.number])}.{overruled} {outcome}")
+
+
+def _parse(rating: str) -> tuple[int, "Answer"]:
+    number, _, answer = rating.partition("=")
+    try:
+        if answer in ("fine", "unsure"):
+            return int(number), "fine" if answer == "fine" else "unsure"
+        if 0 <= float(answer) <= 1:
+            return int(number), float(answer)
+    except ValueError:
+        pass
+    raise Refusal(
+        f"“{rating}” is not a rating. Write ID=IMPORTANCE, with a number from 0 to 1, fine or unsure."
+    )

@@ -1,0 +1,135 @@
+"""The concepts as one person may see them. What a blind review holds back is decided here alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy.orm import Session
+
+from app.accounts.access import is_engineer
+from app.accounts.records import User
+from app.errors import Forbidden, NotFound
+from app.projects.records import Project
+from app.review import service
+from app.review.decisions import Tally, tallies
+from app.review.records import Concept, Extraction, mask_set_key
+from app.review.schemas import ConceptOut, ExtractionOut, PairOut, Revealed, ReviewOut
+from app.review.sentences import effect_sentence, outcome_sentence, seen_sentence
+
+NO_EFFECT = 0.05  # one changed decision among the two dozen that are tried can be chance
+ALWAYS_SHOWN = 3  # where nothing has an effect there must still be something to review
+
+
+@dataclass(frozen=True)
+class Viewer:
+    user: User
+    project: Project
+    engineer: bool
+
+    @classmethod
+    def of(cls, db: Session, user: User, project: Project) -> "Viewer":
+        return cls(user, project, is_engineer(db, user, project))
+
+    def sees_all(self, tally: Tally) -> bool:
+        mine = tally.of(self.user.id)
+        return self.engineer or not self.project.blind or (mine is not None and mine.answer is not None)
+
+    def name(self, concept: Concept, tally: Tally) -> str:
+        """Another person's name for a concept can give their answer away."""
+        mine = tally.of(self.user.id)
+        return (mine and mine.name) or (concept.name if self.sees_all(tally) else concept.carried_name)
+
+
+def visible_names(db: Session, viewer: Viewer, concepts: Sequence[Concept]) -> dict[int, str]:
+    tallied = tallies(db, (concept.id for concept in concepts))
+    return {c.id: viewer.name(c, tallied[c.id]) or f"Concept {c.number}" for c in concepts}
+
+
+def arrange(concepts: Sequence[Concept]) -> tuple[list[Concept], list[Concept]]:
+    """Those to review, the largest effect first, and those that are folded away."""
+    ranked = sorted(concepts, key=lambda concept: (-concept.finding.effect.value, concept.id))
+    shown = {
+        concept.id
+        for place, concept in enumerate(ranked)
+        if place < ALWAYS_SHOWN
+        or concept.finding.effect.value >= NO_EFFECT
+        or concept.mask_set.origin != "extract"
+    }
+    shown |= {concept.id for concept in ranked if concept.surrounds_id in shown}
+    return [c for c in ranked if c.id in shown], [c for c in ranked if c.id not in shown]
+
+
+def review(db: Session, viewer: Viewer) -> ReviewOut:
+    newest, last = service.newest_extraction(db, viewer.project), service.last_extraction(db, viewer.project)
+    shown, folded = arrange(service.active_concepts(db, newest) if newest else [])
+    tallied = tallies(db, (concept.id for concept in shown + folded))
+    return ReviewOut(
+        extraction=newest and describe_extraction(newest),
+        coming=describe_extraction(last) if last and last is not newest else None,
+        concepts=[_describe(viewer, c, tallied[c.id], folded=c in folded) for c in shown + folded],
+    )
+
+
+def describe_extraction(extraction: Extraction) -> ExtractionOut:
+    return ExtractionOut.model_validate(extraction, from_attributes=True)
+
+
+def masks_address(project_id: int, mask_set_id: str) -> str:
+    return f"/api/projects/{project_id}/masks/{mask_set_id}"
+
+
+def _describe(viewer: Viewer, concept: Concept, tally: Tally, *, folded: bool) -> ConceptOut:
+    return ConceptOut(
+        id=concept.id,
+        number=concept.number,
+        name=viewer.name(concept, tally),
+        origin=concept.mask_set.origin,
+        folded=folded,
+        surrounds_id=concept.surrounds_id,
+        carried=bool(concept.carried_name),
+        masks=masks_address(concept.project_id, concept.mask_set_id),
+        value=concept.value,
+        examples=concept.sightings,
+        mine=tally.of(viewer.user.id),
+        revealed=_reveal(viewer, concept, tally),
+    )
+
+
+def revealed(db: Session, viewer: Viewer, concept: Concept) -> Revealed | None:
+    return _reveal(viewer, concept, tallies(db, [concept.id])[concept.id])
+
+
+def _reveal(viewer: Viewer, concept: Concept, tally: Tally) -> Revealed | None:
+    if not viewer.sees_all(tally):
+        return None
+    finding, project = concept.finding, viewer.project
+    pairs = [
+        PairOut(
+            before=f"/projects/{project.id}/images/{change.image_id}/picture",
+            after=f"/api/projects/{project.id}/concepts/{concept.id}/changes/{change.name}",
+            box=change.box,
+            predicted_before=change.predicted_before,
+            predicted_after=change.predicted_after,
+        )
+        for change in concept.changes
+    ]
+    return Revealed(
+        importance=finding.importance,
+        effect=finding.effect,
+        share=finding.share,
+        effect_sentence=effect_sentence(finding.effect, project.classes),
+        seen_sentence=seen_sentence(finding.share, project.classes),
+        pairs=pairs,
+        others=[vote for vote in tally.votes if vote.user_id != viewer.user.id and vote.answer is not None],
+        settlement=tally.settlement,
+        answer=tally.answer,
+        outcome=outcome_sentence(tally.answer, finding.importance),
+    )
+
+
+def change_key(db: Session, viewer: Viewer, concept: Concept, name: str) -> str:
+    """Where an edited picture is stored."""
+    if not viewer.sees_all(tallies(db, [concept.id])[concept.id]):
+        raise Forbidden("Answer first. Then you can see what this concept does to the model.")
+    if name not in (change.name for change in concept.changes):
+        raise NotFound("This concept has no such picture.")
+    return mask_set_key(viewer.project, concept.mask_set_id, name)

@@ -1,0 +1,58 @@
+"""A concept's numbers in plain words."""
+
+from collections.abc import Sequence
+
+from app.review.answers import Answer, flags, lowers
+from conceptloop.findings import Effect
+
+_CLASSES_NAMED = 3
+
+
+def percent(share: float) -> str:
+    """Never rounds "a few" to none, or "nearly all" to all."""
+    rounded = round(share * 100)
+    return f"{min(max(rounded, 1), 99) if 0 < share < 1 else rounded}%"
+
+
+def effect_sentence(effect: Effect, classes: Sequence[str]) -> str:
+    if not effect.tried:
+        return "This is too rare to try out."
+    if not effect.value:
+        return "Adding or erasing this changed no decision."
+    home = classes[effect.label]
+    if effect.edit == "erase":
+        edit = f"Erasing this from “{home}” images"
+    elif len(classes) == 2:
+        edit = f"Adding this to “{classes[1 - effect.label]}” images"
+    else:
+        edit = f"Adding this to images that are not “{home}”"
+    return f"{edit} changes {percent(effect.value)} of decisions."
+
+
+def seen_sentence(share: Sequence[float], classes: Sequence[str]) -> str:
+    first, *others = sorted(zip(share, classes, strict=True), key=lambda pair: -pair[0])
+    named = others if len(classes) <= _CLASSES_NAMED else others[:1]
+    parts = [f"{percent(first[0])} of “{first[1]}” images"]
+    parts += [f"{percent(value)} of “{name}” ones" for value, name in named]
+    if rest := others[len(named) :]:
+        parts.append(
+            f"and at most {percent(rest[0][0])} of any other class" if rest[0][0] else "and no others"
+        )
+    return f"Seen in {', '.join(parts)}."
+
+
+def outcome_sentence(answer: Answer | None, importance: float) -> str:
+    """What a retraining does with this answer."""
+    if answer is None:
+        return ""
+    if flags(answer):
+        return "Retraining will teach the model to ignore this."
+    if answer == "fine":
+        return "Retraining will leave this as it is."
+    if answer == "unsure":
+        return "Retraining will do nothing about this."
+    if lowers(answer, importance):
+        return "Retraining will make the model lean on this less."
+    return (
+        "This will change nothing: the model leans on it no more than that, and retraining never adds weight."
+    )

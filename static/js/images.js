@@ -1,0 +1,15 @@
+// The image view: has the worker make masks that are missing.
+
+import { follow, post } from "./requests.js";
+
+const starter = document.querySelector("[data-start]");
+
+async function start() {
+  starter.disabled = true;
+  const done = await follow(document.querySelector(".working"), () => post(starter.dataset.start));
+  starter.disabled = false;
+  if (done) location.reload();
+}
+
+if (starter?.matches("[data-at-once]")) start();
+else starter?.addEventListener("click", start);

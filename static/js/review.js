@@ -1,0 +1,267 @@
+// The review page. Every concept is in the page already, so going to the next one needs no request.
+
+import { Outbox } from "./outbox.js";
+import { setLook } from "./overlay.js";
+import { follow, get, getMarkup, post } from "./requests.js";
+import { openZoom } from "./zoom.js";
+
+const root = document.querySelector("#review");
+const { project, owner } = root.dataset;
+const api = `/api/projects/${project}`;
+const steps = [...root.querySelectorAll(".step")];
+const concepts = steps.filter((step) => step.dataset.id);
+const summary = root.querySelector("#summary");
+const folded = root.querySelector("#folded");
+const trouble = document.querySelector("#trouble");
+const outbox = new Outbox(owner, (id) => `${api}/concepts/${id}/ratings`);
+const TYPING_PAUSE = 700;
+const EXAMPLES_AT_ONCE = 4;
+
+let current = null;
+
+const stepOf = (id) => document.getElementById(`concept-${id}`);
+const linkTo = (step) => root.querySelector(`.rail a[href="#${step.id}"]`);
+const field = (step, name) => step.querySelector(`[name=${name}]`);
+const chosen = (step) => step.querySelector(".choice[aria-pressed=true]");
+const answerOf = (step) => JSON.parse(step.dataset.answer);
+
+// Moving about
+
+function route() {
+  return steps.filter((step) => step === current || folded?.open || !("folded" in step.dataset));
+}
+
+function show(step) {
+  const first = current === null;
+  current = step;
+  if ("folded" in step.dataset) folded.open = true;
+  for (const other of steps) {
+    other.hidden = other !== step;
+    linkTo(other).ariaCurrent = other === step ? "step" : null;
+  }
+  history.replaceState(null, "", `#${step.id}`);
+  linkTo(step).scrollIntoView({ block: "nearest", inline: "nearest" });
+  scrollTo(0, 0);
+  if (!first) step.focus({ preventScroll: true });
+  if (step === summary) refreshSummary();
+  const next = route()[route().indexOf(step) + 1];
+  next?.querySelectorAll("figure:not([hidden]) concept-overlay").forEach((overlay) => overlay.load());
+}
+
+function move(by) {
+  const step = route()[route().indexOf(current) + by];
+  if (step) show(step);
+}
+
+// Answers
+
+function display(step, { answer, name, comment }) {
+  step.dataset.answer = JSON.stringify(answer);
+  for (const choice of step.querySelectorAll(".choice")) choice.ariaPressed = JSON.parse(choice.value) === answer;
+  for (const [key, text] of Object.entries({ name, comment })) {
+    if (field(step, key).value !== text) field(step, key).value = text;
+  }
+  const link = linkTo(step);
+  link.querySelector(".rail-name").textContent = name.trim() || step.dataset.title;
+  if (chosen(step)) link.querySelector(".rail-answer").textContent = chosen(step).dataset.wording;
+  link.dataset.state = answer === null ? "open" : chosen(step)?.dataset.state ?? link.dataset.state;
+  count();
+}
+
+function count() {
+  const due = concepts.filter((step) => !("folded" in step.dataset));
+  const done = due.filter((step) => answerOf(step) !== null).length;
+  Object.assign(root.querySelector("#answered"), { max: due.length, value: done });
+  root.querySelector("#answered-text").textContent = `${done} of ${due.length} answered`;
+}
+
+function save(step, answer = answerOf(step), delay = 0) {
+  const rating = { answer, name: field(step, "name").value, comment: field(step, "comment").value };
+  display(step, rating);
+  outbox.put(Number(step.dataset.id), rating, delay);
+  setStatus(step, "saving");
+}
+
+function answer(step, value) {
+  save(step, value);
+  for (const box of step.querySelectorAll("[name=also]:checked")) save(stepOf(box.value), value);
+}
+
+function setStatus(step, state) {
+  for (const text of step.querySelectorAll(".status > *")) text.hidden = text.dataset.when !== state;
+}
+
+outbox.addEventListener("saved", ({ detail: { id } }) => {
+  if (!outbox.waiting.length) trouble.hidden = true;
+  if (current === summary) refreshSummary();
+  if (!stepOf(id)) return;
+  setStatus(stepOf(id), "saved");
+  refreshFindings(stepOf(id));
+});
+
+outbox.addEventListener("failed", ({ detail: { failure, again } }) => {
+  outbox.waiting.map(stepOf).filter(Boolean).forEach((step) => setStatus(step, "failed"));
+  const next = again ? " It is sent again by itself." : "";
+  trouble.querySelector("span").textContent = `${failure.message} Your answer is kept on this device.${next}`;
+  trouble.querySelector("a").hidden = failure.status !== 401;
+  trouble.hidden = false;
+});
+
+// Parts that the server draws again
+
+async function replace(element, address) {
+  const turn = (element.turn = Symbol());
+  const markup = await getMarkup(address).catch(() => null);
+  if (turn !== element.turn) return;
+  if (markup === null) setTimeout(() => replace(element, address), 3000);
+  else if (markup !== element.markup) element.innerHTML = element.markup = markup;
+}
+
+async function refreshFindings(step) {
+  await replace(step.querySelector(".findings"), `/projects/${project}/review/concepts/${step.dataset.id}`);
+  const outcome = step.querySelector(".findings template");
+  step.querySelector(".outcome").textContent = outcome?.content.textContent ?? "";
+  awaitPictures(step);
+}
+
+function awaitPictures(step) {
+  clearTimeout(step.timer);
+  if (step.querySelector("[data-drawing]")) step.timer = setTimeout(() => refreshFindings(step), 1500);
+}
+
+// Retrain lies in the summary, so it cannot be pressed before every answer has arrived.
+function refreshSummary() {
+  const sending = outbox.waiting.some(stepOf);
+  summary.querySelector(".sending").hidden = !sending;
+  summary.querySelector(".sheet").hidden = sending;
+  if (!sending) replace(summary.querySelector(".sheet"), `/projects/${project}/review/summary`);
+}
+
+// Splitting, merging and taking back
+
+async function reshape(step, start) {
+  const tools = step.querySelector(".tools fieldset");
+  tools.disabled = true;
+  const result = await follow(step.querySelector(".working"), start, (jobId) => get(`${api}/made/${jobId}`));
+  tools.disabled = false;
+  if (result) reopen(result.concept_ids[0]);
+}
+
+function reopen(id) {
+  history.replaceState(null, "", id ? `#concept-${id}` : location.pathname);
+  location.reload();
+}
+
+const examplesOf = (step) => [...step.querySelectorAll(".example")];
+
+const actions = {
+  next: () => move(1),
+  previous: () => move(-1),
+  keys: () => document.querySelector("#keys").showModal(),
+  name: (step) => field(step, "name")?.focus(),
+  comment: (step) => field(step, "comment")?.focus(),
+  also: (step) => field(step, "also")?.click(),
+  more(step) {
+    const rest = examplesOf(step).filter((figure) => figure.hidden);
+    rest.slice(0, EXAMPLES_AT_ONCE).forEach((figure) => { figure.hidden = false; });
+    rest[0]?.scrollIntoView({ block: "center" });
+    step.querySelector("[data-action=more]")?.toggleAttribute("hidden", rest.length <= EXAMPLES_AT_ONCE);
+  },
+  pair(step) {
+    const pairs = [...step.querySelectorAll(".pair")];
+    const next = (pairs.findIndex((pair) => !pair.hidden) + 1) % pairs.length;
+    pairs.forEach((pair, index) => { pair.hidden = index !== next; });
+  },
+  zoom(step, button) {
+    const figures = examplesOf(step);
+    if (figures.length) openZoom(figures, Math.max(0, figures.indexOf(button?.closest(".example"))));
+  },
+  mode() {
+    const modes = [...document.querySelectorAll("#zoom [name=overlay-mode]")];
+    setEverywhere("mode", modes[(modes.findIndex((mode) => mode.checked) + 1) % modes.length].value);
+  },
+  fainter: () => nudge(-0.1),
+  stronger: () => nudge(0.1),
+  split: (step) => reshape(step, () => post(`${api}/concepts/${step.dataset.id}/split`)),
+  merge(step) {
+    const concept_ids = [step.dataset.id, field(step, "partner").value].map(Number);
+    if (field(step, "partner").reportValidity()) reshape(step, () => post(`${api}/merges`, { concept_ids }));
+  },
+  async undo(step) {
+    try {
+      reopen((await post(`${api}/concepts/${step.dataset.id}/undo`)).concept_ids[0]);
+    } catch (failure) {
+      follow(step.querySelector(".working"), () => Promise.reject(failure));
+    }
+  },
+};
+
+function nudge(by) {
+  const strength = Number(document.querySelector("#zoom [name=overlay-strength]").value) + by;
+  setEverywhere("strength", Math.min(1, Math.max(0, strength)));
+}
+
+function setEverywhere(setting, value) {
+  for (const input of document.querySelectorAll(`[name=overlay-${setting}]`)) {
+    if (setting === "mode") input.checked = input.value === value;
+    else input.value = value;
+  }
+  setLook({ [setting]: setting === "mode" ? value : Number(value) });
+}
+
+// Events
+
+const KEYS = {
+  ArrowRight: "next", j: "next", ArrowLeft: "previous", k: "previous", n: "name", c: "comment", h: "also",
+  m: "more", z: "zoom", o: "mode", "[": "fainter", "]": "stronger", "?": "keys",
+};
+const IN_DIALOGS = ["mode", "fainter", "stronger"];
+
+document.addEventListener("keydown", (event) => {
+  const { target } = event;
+  if (event.metaKey || (event.ctrlKey || event.altKey) && !event.getModifierState("AltGraph")) return;
+  if (target.matches("input[type=text], input[type=number], textarea, select")) {
+    const done = event.key === "Escape" || (event.key === "Enter" && target.name === "name");
+    if (done && !event.isComposing) current.focus({ preventScroll: true });
+    return;
+  }
+  if (event.key.startsWith("Arrow") && target.matches("[type=radio], [type=range]")) return;
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  if (document.querySelector("dialog[open]") && !IN_DIALOGS.includes(KEYS[key])) return;
+  const choice = [...current.querySelectorAll(".choice")].find((button) => button.ariaKeyShortcuts === key);
+  if (!choice && !KEYS[key]) return;
+  event.preventDefault();
+  if (choice) choice.click();
+  else actions[KEYS[key]](current);
+});
+
+root.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']");
+  const button = event.target.closest("button");
+  if (link) {
+    event.preventDefault();
+    show(document.getElementById(link.hash.slice(1)));
+  } else if (button?.matches(".choice")) answer(current, JSON.parse(button.value));
+  else if (button?.dataset.action) actions[button.dataset.action](current, button);
+});
+
+document.addEventListener("input", ({ target }) => {
+  const step = target.closest(".step");
+  if (target.name.startsWith("overlay-")) setEverywhere(target.name.slice("overlay-".length), target.value);
+  if (target.name === "name" || target.name === "comment") save(step, answerOf(step), TYPING_PAUSE);
+  if (target.name === "also" && target.checked && answerOf(step) !== null) save(stepOf(target.value), answerOf(step));
+});
+
+addEventListener("pagehide", () => outbox.flush());
+addEventListener("hashchange", () => show(wanted() ?? current));
+
+const wanted = () => steps.find((step) => `#${step.id}` === location.hash);
+
+for (const id of outbox.waiting.filter(stepOf)) {
+  display(stepOf(id), outbox.peek(id));
+  setStatus(stepOf(id), "saving");
+}
+outbox.flush();
+count();
+concepts.forEach(awaitPictures);
+show(wanted() ?? concepts.find((step) => answerOf(step) === null && !("folded" in step.dataset)) ?? summary);

@@ -1,0 +1,159 @@
+"""What the jobs that make concepts share."""
+
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+from app.projects.pictures import png
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app import storage
+from app.database import lock, transaction
+from app.errors import Conflict
+from app.projects.records import Image, Model, Project
+from app.review import gallery, service, shaping
+from app.review.records import Change, Concept, Extraction, MaskSet, Sighting, mask_set_key
+from conceptloop.census import SPECK
+from conceptloop.classifier import Classifier
+from conceptloop.data import Dataset, sample_rows
+from conceptloop.effect import illustrate
+from conceptloop.examples import close_up
+from conceptloop.extraction import describe
+from conceptloop.findings import Finding
+from conceptloop.progress import Progress
+from worker.context import JobContext
+from worker.loading import load_classifier, load_dataset
+from worker.masks import concept_masks, record_masks, write_masks
+
+QUICK_SAMPLE = 256  # images that a person waits for
+_CARRIERS = 24  # images with the thing that a sample should hold
+
+
+@dataclass(frozen=True)
+class Bench:
+    """An extraction with its model loaded."""
+
+    job: JobContext
+    project: Project
+    extraction: Extraction
+    model: Classifier
+
+    @classmethod
+    def of(cls, job: JobContext, extraction_id: int) -> "Bench":
+        with transaction() as db:
+            project, extraction = db.get_one(Project, job.project_id), db.get_one(Extraction, extraction_id)
+            model = db.get_one(Model, extraction.model_id)
+        return cls(job, project, extraction, load_classifier(model, job.device))
+
+    def images(self, ids: Iterable[int]) -> list[Image]:
+        with transaction() as db:
+            return list(db.scalars(select(Image).where(Image.id.in_(list(ids))).order_by(Image.id)))
+
+    def sample(self, commonness: float = 1.0) -> list[Image]:
+        """Part of the extraction's sample. The rarer the thing that is looked for, the larger the part."""
+        with transaction() as db:
+            images = self.images(db.get_one(Extraction, self.extraction.id).sample)
+        limit = max(QUICK_SAMPLE, ceil(_CARRIERS / commonness)) if commonness else len(images)
+        return draw_sample(images, limit)
+
+    def data(self, images: Sequence[Image]) -> Dataset:
+        return load_dataset(self.project, images)
+
+    def inside(self, images: Sequence[Image], concepts: Sequence[Concept]) -> np.ndarray:
+        """The pixels that any of the concepts covers."""
+        return concept_masks(self.job, self.project, images, concepts)[np.arange(len(images))] > 0
+
+    def step(self, start: float, end: float, message: str) -> Progress:
+        self.job.progress(start, message)
+        return lambda done: self.job.progress(start + done * (end - start), message)
+
+
+def draw_sample(images: Sequence[Image], limit: int) -> list[Image]:
+    return [images[row] for row in sample_rows(np.array([image.label for image in images]), limit)]
+
+
+def commonness(concepts: Iterable[Concept]) -> float:
+    return max(float(np.mean(concept.finding.share)) for concept in concepts)
+
+
+def new_concepts(
+    bench: Bench, mask_set: MaskSet, images: Sequence[Image], findings: Mapping[int, Finding]
+) -> list[Concept]:
+    """Records for `add_concepts`, in the order of the findings."""
+    mask_set.specks = {value: SPECK * finding.area for value, finding in findings.items()}
+    return [
+        Concept(
+            project_id=bench.project.id,
+            extraction_id=bench.extraction.id,
+            mask_set_id=mask_set.id,
+            value=value,
+            finding=replace(finding, examples=[]),
+            sightings=[
+                Sighting(images[e.row].id, images[e.row].label, e.box, e.kind) for e in finding.examples
+            ],
+        )
+        for value, finding in findings.items()
+    ]
+
+
+def add_concepts(db: Session, bench: Bench, mask_set: MaskSet, concepts: Sequence[Concept]) -> None:
+    """Call it with the project locked."""
+    db.add(mask_set)
+    db.flush()
+    for concept, number in zip(
+        concepts, shaping.free_numbers(db, bench.extraction, len(concepts)), strict=True
+    ):
+        concept.number = number
+        db.add(concept)
+        db.flush()  # one by one, so that the ids keep the order
+    ids = {concept.value: concept.id for concept in concepts}
+    for concept in concepts:
+        concept.surrounds_id = ids.get(concept.finding.surrounds or 0)
+
+
+def draw_changes(bench: Bench, concept: Concept, images: Sequence[Image], data: Dataset) -> list[Change]:
+    changes = []
+    for pair in illustrate(bench.model, data, concept.value, concept.finding.effect):
+        edited = (pair.before != pair.after).any(axis=2)
+        box = close_up(edited) if edited.any() else (0.0, 0.0, 1.0, 1.0)
+        name = f"{uuid.uuid4().hex}.png"
+        storage.put(mask_set_key(bench.project, concept.mask_set_id, name), png(pair.after))
+        changes.append(Change(images[pair.row].id, name, box, pair.predicted_before, pair.predicted_after))
+    return changes
+
+
+def finish_with_concepts(
+    bench: Bench, mask_set: MaskSet, images: Sequence[Image], masks: np.ndarray, values: Sequence[int]
+) -> None:
+    """Measures concepts that a person has shaped, and puts them in the place of their sources."""
+    job, data = bench.job, bench.data(images).with_masks(masks)
+    with transaction() as db:
+        extracted = select(Concept.finding).join(MaskSet).where(MaskSet.origin == "extract")
+        top = max(
+            f.relevance for f in db.scalars(extracted.where(Concept.extraction_id == bench.extraction.id))
+        )
+    progress = bench.step(0.3, 0.95, "Trying what it does to the model's decisions")
+    concepts = new_concepts(
+        bench, mask_set, images, describe(bench.model, data, values, top_relevance=top, progress=progress)
+    )
+    for concept in concepts:
+        concept.changes = draw_changes(bench, concept, images, data)
+    rows = write_masks(bench.project, mask_set, images, masks)
+
+    with job.finish() as db:
+        project = db.get_one(Project, job.project_id)
+        lock(db, project)
+        extraction = service.require_extraction(db, project)
+        if extraction.id != bench.extraction.id:
+            raise Conflict("New concepts have been extracted in the meantime. Reload the page.")
+        sources = [db.get_one(Concept, concept_id) for concept_id in mask_set.sources]
+        shaping.require_active(extraction, sources)
+        for source in sources:
+            source.retired = True
+        add_concepts(db, bench, mask_set, concepts)
+        record_masks(db, rows)
+        gallery.mask_all(db, extraction)
+        job.result = {"mask_set_id": mask_set.id, "concept_ids": [concept.id for concept in concepts]}

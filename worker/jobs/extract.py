@@ -1,0 +1,104 @@
+"""Finds a model's concepts on a bounded sample, so that the time to review does not grow with the project."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.database import lock, transaction
+from app.projects.records import Image, Project
+from app.review import gallery
+from app.review.records import Concept, Extraction, MaskSet
+from conceptloop.data import Dataset
+from conceptloop.extraction import SAMPLE, extract
+from worker.concepts import Bench, add_concepts, draw_changes, draw_sample, new_concepts
+from worker.context import JobContext
+from worker.loading import project_images
+from worker.masks import StoredMasks, record_masks, store_segmenter, write_masks
+
+_MATCH_OVERLAP = 0.5  # intersection over union; above a half, no second concept can match as well
+_MATCH_IMAGES = 200
+
+
+def run(job: JobContext, extraction_id: int, mask_all: bool) -> None:
+    job.progress(0, "Loading the model")
+    bench = Bench.of(job, extraction_id)
+    images, data = _reopen(bench) if bench.extraction.ready else _find_concepts(bench)
+
+    # The review is open from here on.
+    with transaction() as db:
+        concepts = _extracted(db, extraction_id)
+    progress = bench.step(0.95, 1, "Drawing before and after pictures")
+    for done, concept in enumerate(concepts, 1):
+        if not concept.changes:
+            changes = draw_changes(bench, concept, images, data)
+            with job.transaction() as db:
+                db.get_one(Concept, concept.id).changes = changes
+        progress(done / len(concepts))
+    with job.finish() as db:
+        if mask_all:
+            gallery.mask_all(db, bench.extraction)
+        job.result = {"extraction_id": extraction_id}
+
+
+def _extracted(db: Session, extraction_id: int) -> list[Concept]:
+    own = (
+        select(Concept)
+        .join(MaskSet)
+        .where(Concept.extraction_id == extraction_id, MaskSet.origin == "extract")
+    )
+    return list(db.scalars(own.order_by(Concept.id)))
+
+
+def _reopen(bench: Bench) -> tuple[list[Image], Dataset]:
+    """An earlier attempt got as far as opening the review."""
+    images = bench.sample(commonness=0)
+    with transaction() as db:
+        concepts = _extracted(db, bench.extraction.id)
+    masks = StoredMasks(bench.project, [image.id for image in images], concepts, [c.value for c in concepts])
+    return images, bench.data(images).with_masks(masks)
+
+
+def _find_concepts(bench: Bench) -> tuple[list[Image], Dataset]:
+    job = bench.job
+    with transaction() as db:  # the held-out images must play no part in what gets flagged
+        images = draw_sample(project_images(db, job.project_id, split="train"), SAMPLE)
+    data = bench.data(images)
+    progress = bench.step(0.02, 0.9, "Finding concepts, and trying what each does")
+    found = extract(bench.model, data, count=bench.extraction.count, progress=progress)
+
+    job.progress(0.9, "Saving the concepts")
+    mask_set = MaskSet.new(bench.extraction.id, "extract", [])
+    concepts = new_concepts(bench, mask_set, images, found.findings)
+    store_segmenter(bench.project, mask_set, found.segmenter)
+    rows = write_masks(bench.project, mask_set, images, found.masks)
+    _carry_names(bench, concepts, images, found.masks)
+    with job.transaction() as db:
+        lock(db, db.get_one(Project, job.project_id))
+        add_concepts(db, bench, mask_set, concepts)
+        record_masks(db, rows)
+        extraction = db.get_one(Extraction, bench.extraction.id)
+        extraction.ready, extraction.sample = True, [image.id for image in images]
+    return images, data.with_masks(found.masks)
+
+
+def _carry_names(
+    bench: Bench, concepts: Sequence[Concept], images: Sequence[Image], masks: np.ndarray
+) -> None:
+    """Gives each concept the name of the earlier one that covers the same pixels. The newest name wins."""
+    with transaction() as db:
+        own = select(Concept).where(
+            Concept.project_id == bench.project.id, ~Concept.retired, Concept.name != ""
+        )
+        named = db.scalars(own.order_by(Concept.id)).all()
+    rows = np.linspace(0, len(images) - 1, min(len(images), _MATCH_IMAGES)).astype(int)
+    images, masks = [images[row] for row in rows], masks[rows]
+    areas = np.bincount(masks.ravel(), minlength=256)
+    for earlier in named:
+        inside = bench.inside(images, [earlier])
+        shared = np.bincount(masks[inside], minlength=256)
+        overlap = shared / np.maximum(areas + inside.sum() - shared, 1)
+        for concept in concepts:
+            if overlap[concept.value] > _MATCH_OVERLAP:
+                concept.name = concept.carried_name = earlier.name

@@ -1,0 +1,21 @@
+"""Makes an extraction's missing masks: of one image that somebody has opened, or of all."""
+
+from app.database import transaction
+from app.projects.records import Image, Project
+from app.review.records import Extraction
+from app.review.service import active_concepts
+from worker.context import JobContext
+from worker.loading import project_images
+from worker.masks import make_missing
+
+
+def run(job: JobContext, extraction_id: int, image_id: int | None) -> None:
+    message = "Finding the concepts in " + ("every image" if image_id is None else "this photo")
+    job.progress(0, message)
+    with transaction() as db:
+        project = db.get_one(Project, job.project_id)
+        concepts = active_concepts(db, db.get_one(Extraction, extraction_id))
+        images = project_images(db, project.id) if image_id is None else [db.get_one(Image, image_id)]
+    make_missing(job, project, images, concepts, lambda done: job.progress(done, message))
+    with job.finish():
+        job.result = {}

@@ -1,0 +1,18 @@
+"""Makes one concept of several."""
+
+import numpy as np
+
+from app.database import transaction
+from app.review.records import Concept, MaskSet
+from worker.concepts import Bench, commonness, finish_with_concepts
+from worker.context import JobContext
+
+
+def run(job: JobContext, concept_ids: list[int]) -> None:
+    job.progress(0, "Merging the concepts")
+    with transaction() as db:
+        concepts = [db.get_one(Concept, concept_id) for concept_id in concept_ids]
+    bench = Bench.of(job, concepts[0].extraction_id)
+    images = bench.sample(commonness(concepts))
+    mask_set = MaskSet.new(bench.extraction.id, "merge", concept_ids)
+    finish_with_concepts(bench, mask_set, images, bench.inside(images, concepts).view(np.uint8), [1])
