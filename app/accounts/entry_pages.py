@@ -1,0 +1,140 @@
+"""The ways in and out: the only pages that open without signing in."""
+
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from sqlalchemy.orm import Session
+
+from app.accounts import access, invitations, sign_in, tokens
+from app.accounts.access import Visitor
+from app.accounts.records import Invitation, User
+from app.error_pages import status_of
+from app.errors import NotFound, Refusal
+from app.projects.records import Project
+from app.web import Db, redirect, render
+
+router = APIRouter()
+
+Text = Annotated[str, Form()]
+Landing = Annotated[str, Query(alias="next")]
+
+
+def _local(path: str) -> str:
+    """Only a plain path of ours, so that a link cannot send someone on to another site."""
+    return path if re.fullmatch(r"(/[\w.-]+)+", path, re.ASCII) else "/"
+
+
+def _enter(db: Session, request: Request, user: User, landing: str) -> Response:
+    response = redirect(_local(landing))
+    access.start_session(db, request, response, user)
+    return response
+
+
+def _sign_in_form(request: Request, landing: str, refusal: Refusal | None = None, name: str = "") -> Response:
+    status = status_of(refusal) if refusal else 200
+    return render(
+        request,
+        "accounts/sign_in.html",
+        status_code=status,
+        landing=_local(landing),
+        error=refusal,
+        name=name,
+    )
+
+
+@router.get("/sign-in")
+def sign_in_page(request: Request, user: Visitor, landing: Landing = "/") -> Response:
+    return redirect(_local(landing)) if user else _sign_in_form(request, landing)
+
+
+@router.post("/sign-in")
+def sign_in_by_password(
+    request: Request, db: Db, name: Text = "", password: Text = "", landing: Landing = "/"
+) -> Response:
+    try:
+        user = sign_in.check_password(db, name, password, access.address_of(request))
+    except Refusal as refusal:
+        return _sign_in_form(request, landing, refusal, name)
+    return _enter(db, request, user, landing)
+
+
+@router.get("/sign-in/{secret}")
+def sign_in_by_link(secret: str, request: Request, db: Db, user: Visitor, landing: Landing = "/") -> Response:
+    try:
+        return _enter(db, request, tokens.redeem(db, secret, "sign-in"), landing)
+    except NotFound as refusal:
+        return redirect(_local(landing)) if user else _sign_in_form(request, landing, refusal)
+
+
+@router.post("/sign-out")
+def sign_out(request: Request, db: Db) -> Response:
+    tokens.revoke(db, request.cookies.get(access.COOKIE, ""))
+    response = redirect("/sign-in")
+    response.delete_cookie(access.COOKIE)
+    response.headers["Clear-Site-Data"] = '"cache"'  # tablets are shared, and pictures are cached for good
+    return response
+
+
+def _join_form(
+    request: Request, db: Session, invitation: Invitation, refusal: Refusal | None = None, name: str = ""
+) -> Response:
+    return render(
+        request,
+        "accounts/join.html",
+        status_code=status_of(refusal) if refusal else 200,
+        role=invitation.role,
+        inviter=db.get_one(User, invitation.inviter_id).name,
+        project_name=invitation.project_id and db.get_one(Project, invitation.project_id).name,
+        error=refusal,
+        name=name,
+    )
+
+
+@router.get("/join/{secret}")
+def invitation_page(secret: str, request: Request, db: Db, user: Visitor) -> Response:
+    """Uses nothing up, because chat programs open links to preview them."""
+    try:
+        return _join_form(request, db, invitations.find(db, secret))
+    except NotFound as refusal:  # people come back through the link that they were sent
+        return redirect("/") if user else _sign_in_form(request, "/", refusal)
+
+
+@router.post("/join/{secret}")
+def join(
+    secret: str, request: Request, db: Db, user: Visitor, name: Text = "", password: Text = ""
+) -> Response:
+    invitation = invitations.find(db, secret)
+    landing = f"/projects/{invitation.project_id}" if invitation.project_id else "/"
+    if user:
+        invitations.accept(db, invitation, user)
+        return redirect(landing)
+    try:
+        return _enter(db, request, invitations.sign_up(db, invitation, name, password), landing)
+    except Refusal as refusal:
+        db.rollback()
+        return _join_form(request, db, invitations.find(db, secret), refusal, name)
+
+
+def _reset_form(request: Request, db: Session, secret: str, refusal: Refusal | None = None) -> Response:
+    owner = tokens.holder(db, secret, "reset")
+    if owner is None:
+        return _sign_in_form(request, "/", NotFound(tokens.SPENT))
+    status = status_of(refusal) if refusal else 200
+    return render(request, "accounts/reset.html", status_code=status, name=owner.name, error=refusal)
+
+
+@router.get("/reset/{secret}")
+def reset_page(secret: str, request: Request, db: Db) -> Response:
+    return _reset_form(request, db, secret)
+
+
+@router.post("/reset/{secret}")
+def reset_password(secret: str, request: Request, db: Db, password: Text = "") -> Response:
+    try:
+        user = tokens.redeem(db, secret, "reset")
+        sign_in.set_password(db, user, password)
+    except Refusal as refusal:
+        db.rollback()
+        return _reset_form(request, db, secret, refusal)
+    return _enter(db, request, user, "/")

@@ -1,0 +1,31 @@
+"""The `conceptloop` command, put together from the feature folders."""
+
+import sys
+
+import typer
+
+from app.errors import explain
+from app.layout import feature_modules
+
+
+def create_cli() -> typer.Typer:
+    cli = typer.Typer(
+        help="See what an image classifier relies on, have an expert rate it, and repair the model.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for module in feature_modules("commands"):
+        cli.add_typer(module.commands)
+    return cli
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        create_cli()(arguments, prog_name="conceptloop")
+    except Exception as error:
+        refusal = explain(error)
+        if refusal is None and not isinstance(error, OSError):  # an OSError names its file and its cause
+            raise
+        print(f"Error: {refusal or error}", file=sys.stderr)
+        sys.exit(1)

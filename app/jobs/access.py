@@ -1,0 +1,38 @@
+"""Who may see and steer a job."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from app.accounts import access
+from app.accounts.access import CurrentUser
+from app.errors import Forbidden, NotFound
+from app.jobs.records import Job
+from app.web import Db
+
+
+def _member_job(job_id: int, request: Request, db: Db, user: CurrentUser) -> Job:
+    job = db.get(Job, job_id)
+    role = job and access.role_in(db, user, job.project_id)
+    if job is None or role is None:
+        raise NotFound("There is no such job.")
+    request.state.engineer = role == "engineer"
+    return job
+
+
+MemberJob = Annotated[Job, Depends(_member_job)]
+
+
+def _engineer_job(request: Request, job: MemberJob) -> Job:
+    if not request.state.engineer:
+        raise Forbidden("Only the project's engineers can do this.")
+    return job
+
+
+def _steerable_job(request: Request, job: MemberJob) -> Job:
+    """Reviewers start quick jobs themselves, so they may also stop and retry those."""
+    return job if job.quick else _engineer_job(request, job)
+
+
+EngineerJob = Annotated[Job, Depends(_engineer_job)]
+SteerableJob = Annotated[Job, Depends(_steerable_job)]

@@ -1,0 +1,1 @@
+"""Running an installation: the server process, health checks, backup and restore."""

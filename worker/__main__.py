@@ -1,0 +1,44 @@
+"""`python -m worker`, which is what `conceptloop worker`, `serve` and waiting commands run."""
+
+import multiprocessing.forkserver
+import os
+import signal
+import sys
+import threading
+
+
+def _stop_with_parent(stopping: threading.Event) -> None:
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    stopping.set()
+
+
+def main() -> int:
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    if "--attached" in sys.argv:
+        threading.Thread(target=_stop_with_parent, args=(stopping,), daemon=True).start()
+
+    # Started before our own imports, so that torch loads on another core meanwhile.
+    multiprocessing.forkserver.set_forkserver_preload(["worker.preload"])
+    multiprocessing.forkserver.ensure_running()
+
+    from app import logs
+    from app.errors import explain
+    from worker.supervisor import Supervisor
+
+    try:
+        logs.configure()
+        Supervisor(stopping).run()
+    except Exception as error:
+        if (refusal := explain(error)) is None:
+            raise
+        print(f"Error: {refusal}", file=sys.stderr, flush=True)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    # The queue's threads would hold up a normal exit, and the jobs are handed over by now.
+    os._exit(main())

@@ -1,0 +1,175 @@
+"""One worker: it draws tickets, runs each job in a process of its own, and takes over from dead workers."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from multiprocessing.process import BaseProcess
+from typing import TypeVar
+from uuid import uuid4
+
+from sqlalchemy import delete
+
+from app.database import engine, transaction
+from app.errors import Refusal, explain
+from app.jobs import queue, workers
+from app.jobs.records import Worker
+from app.settings import settings
+from worker import attempts, child
+
+log = logging.getLogger(__name__)
+processes = multiprocessing.get_context("forkserver")
+T = TypeVar("T")
+
+_CHECK_SECONDS = 0.5  # how soon a cancelled job stops
+
+
+class Supervisor:
+    def __init__(self, stopping: threading.Event) -> None:
+        self.id = uuid4().hex  # two processes with one id would each run the same job
+        self.device = settings().device
+        self.stopping = stopping
+        self._takeover = settings().takeover_seconds
+        self._lease = self._takeover * 2 / 3  # a job ends itself before anyone may take it over
+        self._beat_at = 0.0
+        self._running: set[tuple[int, int]] = set()
+
+    def run(self) -> None:
+        """Returns once `stopping` is set and the running jobs are handed over."""
+        self._beat()
+        threading.Thread(target=self._keep_beating, daemon=True).start()
+        try:
+            queue.listen(engine(), self.id, self._attempt, patience=self._takeover / 2)
+            self.device = _describe(self.device)
+            log.info("worker ready", extra={"worker": self.id, "device": self.device})
+            while not self.stopping.is_set():
+                self._try(self._take_over)
+                self.stopping.wait(self._takeover / 10)
+        finally:
+            self.stopping.set()
+            self._try(self._leave)
+
+    def _keep_beating(self) -> None:
+        while not self.stopping.wait(self._takeover / 15):
+            self._try(self._beat)
+
+    def _beat(self) -> None:
+        started = time.monotonic()
+        with transaction() as db:
+            seen_at = workers.database_time(db)
+            host = socket.gethostname()
+            db.merge(Worker(id=self.id, host=host, pid=os.getpid(), device=self.device, seen_at=seen_at))
+        self._beat_at = started
+
+    def _take_over(self) -> None:
+        with transaction() as db:
+            abandoned = attempts.abandoned(db)
+        for job_id, attempt in abandoned:
+            log.warning("taking over from a silent worker", extra={"job": job_id})
+            attempts.set_back(job_id, attempt, "The worker stopped answering.")
+        queue.recover_tickets(_living_ids)
+
+    def _leave(self) -> None:
+        deadline = time.monotonic() + 5
+        while self._running and time.monotonic() < deadline:
+            time.sleep(0.02)
+        with transaction() as db:
+            long_gone = Worker.seen_at < workers.database_time(db) - timedelta(days=1)
+            db.execute(delete(Worker).where((Worker.id == self.id) | long_gone))
+
+    def _attempt(self, job_id: int, attempt: int) -> None:
+        """The ticket is spent when this returns, so the job must by then have ended or have a new one."""
+        if self.stopping.is_set():
+            threading.Event().wait()  # the process is about to end, and another worker recovers the ticket
+        self._running.add((job_id, attempt))
+        try:
+            place = f"{socket.gethostname()} ({self.device})"
+            if self._insist(partial(attempts.claim, job_id, attempt, self.id, place)):
+                log.info("job started", extra={"job": job_id, "attempt": attempt})
+                why = self._supervise(job_id, attempt)
+                # Neither does anything to a job that has ended, which is the usual case.
+                if self.stopping.is_set():
+                    self._insist(partial(attempts.hand_over, job_id, attempt))
+                else:
+                    self._insist(partial(attempts.set_back, job_id, attempt, why))
+                log.info("job stopped", extra={"job": job_id, "attempt": attempt})
+        finally:
+            self._running.discard((job_id, attempt))
+
+    def _supervise(self, job_id: int, attempt: int) -> str:
+        """Run the job's process. Returns what to say if the job turns out not to have ended."""
+        lease, renewals = processes.Pipe(duplex=False)
+        arguments = (job_id, attempt, settings().device, lease, self._lease)
+        process = processes.Process(target=child.run, args=arguments)
+        with lease, renewals:
+            try:
+                process.start()
+            except (OSError, EOFError) as error:
+                log.exception("cannot start a job's process")
+                return f"The worker could not start a process: {error}."
+            os.set_blocking(renewals.fileno(), False)
+            while process.is_alive() and not self.stopping.is_set():
+                current = self._try(partial(attempts.is_current, job_id, attempt))
+                if current is False:
+                    process.join(1)  # a job that has just finished is still clearing up
+                    break
+                if current and time.monotonic() - self._beat_at < self._takeover - self._lease:
+                    with suppress(BlockingIOError):
+                        renewals.send_bytes(b".")
+                process.join(_CHECK_SECONDS)
+            status = _end(process)
+        if status == child.LOST_DATABASE:
+            return "The job lost its database."
+        return f"The job's process ended abruptly (status {status}); the worker may be short of memory."
+
+    def _try(self, action: Callable[[], T]) -> T | None:
+        try:
+            return action()
+        except Exception as error:
+            refusal = explain(error)
+            log.warning(str(refusal or "unexpected error"), exc_info=refusal is None)
+            return None
+
+    def _insist(self, action: Callable[[], T]) -> T:
+        """Outwait a lost database or a full disk."""
+        while (outcome := self._try(lambda: [action()])) is None:
+            time.sleep(1)
+        return outcome[0]
+
+
+def _living_ids() -> list[str]:
+    with transaction() as db:
+        return [worker.id for worker in workers.living(db)]
+
+
+def _end(process: BaseProcess) -> int | None:
+    assert process.pid is not None
+    process.kill()
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.join()
+    status = process.exitcode
+    process.close()
+    return status
+
+
+def _describe(device: str) -> str:
+    """Asked of another process, since the supervisor does not load torch."""
+    if device == "cpu":
+        return device
+    answers, answer = processes.Pipe(duplex=False)
+    process = processes.Process(target=child.describe_device, args=(device, answer))
+    process.start()
+    answer.close()
+    description = answers.recv()
+    process.join()
+    if isinstance(description, Refusal):
+        raise description
+    return str(description)
