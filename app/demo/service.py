@@ -1,0 +1,37 @@
+"""Draws the demo's parts, and hands them to the import like anybody's images."""
+
+from sqlalchemy import select
+
+from app.accounts.service import local_user
+from app.database import transaction
+from app.errors import Conflict
+from app.projects.records import Project
+from app.projects.requests import Choices, Source
+from app.projects.service import create_project
+from app.settings import settings
+from app.terminal import say
+from conceptloop.synthetic import CLASSES, write_parts
+
+NAME = "demo"
+PARTS = 800  # a fifth is held out, which gives the check 80 of each class
+PHOTO = 192  # pixels; more than the model sees, as with real photos
+MODEL = Choices(arch="timm:test_resnet", size=(64, 64))  # a ResNet that a laptop trains in seconds
+EPOCHS = 6
+
+
+def ensure_demo() -> int:
+    """The id of the demo project. A second start goes on where the first left off."""
+    with transaction() as db:
+        project = db.scalar(select(Project).where(Project.name == NAME))
+    if project and project.ready and tuple(project.classes) != CLASSES:
+        raise Conflict(f"A project of yours is called “{NAME}”. Rename it, or set another CONCEPTLOOP_HOME.")
+    if project:
+        return project.id
+    say(f"Drawing {PARTS} parts")
+    folder = settings().home / "demo-parts"
+    write_parts(folder, PARTS, size=PHOTO)
+    with transaction() as db:
+        images = Source(path=str(folder))
+        return create_project(
+            db, local_user(db), NAME, images, MODEL, start="scratch", epochs=EPOCHS
+        ).project_id

@@ -1,0 +1,1 @@
+"""Retraining runs: starting them, their results, and the report."""

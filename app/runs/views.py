@@ -1,0 +1,38 @@
+"""Results arranged for reading: what the results page and the report share."""
+
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from app.runs.records import Run
+from app.runs.results import results
+from app.runs.schemas import ConceptResult
+from app.runs.sentences import names
+from conceptloop.verdict import Group
+
+_EDITS = ("untouched", "erased", "added", "natural", "control")  # in the order to read
+
+
+def results_context(run: Run) -> dict[str, Any]:
+    shown = results(run.project, run)
+    flagged = [value for value, decision in enumerate(run.decisions, 1) if decision.flagged]
+    return {
+        "project": run.project,
+        "run": shown.run,
+        "results": shown,
+        "concepts": sorted(shown.concepts, key=_concept_order),
+        "groups_by_class": _by_class(shown.groups),
+        "names": partial(names, run.decisions),
+        "flagged": flagged,
+    }
+
+
+def _concept_order(concept: ConceptResult) -> tuple[bool, bool, float]:
+    return not concept.decision.flagged, concept.decision.importance is None, -concept.teacher
+
+
+def _by_class(groups: list[Group]) -> list[list[Group]]:
+    """The class on which the student does worst comes first."""
+    ordered = sorted(groups, key=lambda group: (group.label, _EDITS.index(group.edit)))
+    classes = [list(own) for _, own in groupby(ordered, lambda group: group.label)]
+    return sorted(classes, key=lambda own: min(group.student.value for group in own))

@@ -1,0 +1,123 @@
+"""The pictures on a run's results page and in its report."""
+
+import io
+from collections.abc import Sequence
+from uuid import uuid4
+
+import numpy as np
+from PIL import Image, ImageChops, ImageFilter, ImageOps
+
+from app import storage
+from app.projects.records import Project
+from app.review.decisions import Decision
+from app.review.records import Concept
+from app.runs.records import Gallery, Maps, Pair, picture_key
+from conceptloop.check import Checked, CheckPair
+from conceptloop.classifier import Classifier
+from conceptloop.data import Dataset, sample_rows, take_turns
+from conceptloop.findings import Box
+from conceptloop.importance import sensitivity_maps
+from worker.context import JobContext
+from worker.loading import ImageRow
+from worker.masks import concept_masks
+
+_TILE = 256  # pixels on the longer side
+_WHOLE = (0.0, 0.0, 1.0, 1.0)
+_OUTLINE = "#ffc247"
+_OUTLINE_ON_HEAT = "#7df3ff"
+_MAPS = 4
+_SEARCHED = 64  # held-out pictures among which those for the maps are chosen
+
+
+class Painter:
+    """`data` holds `images`, row for row, with the run's masks."""
+
+    def __init__(self, job: JobContext, project: Project, images: Sequence[ImageRow], data: Dataset) -> None:
+        self._job, self._project, self._images, self._data = job, project, images, data
+        self._row_of = {image.id: row for row, image in enumerate(images)}
+        self._folder, self._stored = uuid4().hex, 0
+
+    def gallery(
+        self,
+        decisions: Sequence[Decision],
+        concepts: Sequence[Concept],
+        checked: Checked,
+        held_out: np.ndarray,
+        teacher: Classifier,
+        student: Classifier,
+    ) -> Gallery:
+        flagged = [value for value, decision in enumerate(decisions, 1) if decision.flagged]
+        return Gallery(
+            self._folder,
+            {
+                concept.id: self._examples(concept, 1 if decision.answer is None else 3)
+                for decision, concept in zip(decisions, concepts, strict=True)
+            },
+            [self._pair(pair, held_out[pair.row]) for pair in checked.pairs],
+            self._maps(held_out, flagged, teacher, student) if len(held_out) else [],
+        )
+
+    def _examples(self, concept: Concept, count: int) -> list[str]:
+        """On the concept's own masks: in the run's, a later concept may cover it."""
+        sightings = concept.sightings[:count]
+        if not sightings:
+            return []
+        rows = np.array([self._row_of[sighting.image_id] for sighting in sightings])
+        masks = concept_masks(self._job, self._project, [self._images[row] for row in rows], [concept])
+        boxes = [sightings[0].box] + [_WHOLE] * (len(rows) - 1)
+        return [
+            self._store(_outline(_tile(picture, box), mask, _OUTLINE, box))
+            for picture, mask, box in zip(
+                self._data.pictures[rows], masks[np.arange(len(rows))], boxes, strict=True
+            )
+        ]
+
+    def _pair(self, pair: CheckPair, row: int) -> Pair:
+        image, (untouched,) = self._images[row], self._data.pictures[np.array([row])]
+        names = self._store(_tile(untouched)), self._store(_tile(pair.picture))
+        return Pair(image.path, image.label, pair.edit, pair.teacher, pair.student, *names)
+
+    def _maps(
+        self, held_out: np.ndarray, flagged: list[int], teacher: Classifier, student: Classifier
+    ) -> list[Maps]:
+        """Of each class in turn, the pictures that show most of the flagged concepts."""
+        rows = held_out[sample_rows(self._data.labels[held_out], _SEARCHED)]
+        areas = np.isin(self._data.masks_at(rows), flagged).sum((1, 2))
+        rows = take_turns(rows[np.argsort(-areas, kind="stable")], self._data.labels)[:_MAPS]
+        shown = self._data.take(rows)
+        heats = np.stack([sensitivity_maps(teacher, shown), sensitivity_maps(student, shown)], 1)
+        regions = np.isin(self._data.masks_at(rows), flagged)
+        maps = []
+        for row, picture, region, both in zip(rows, self._data.pictures[rows], regions, heats, strict=True):
+            tile, image = _tile(picture), self._images[row]
+            names = [self._store(_outline(_glow(tile, heat), region, _OUTLINE_ON_HEAT)) for heat in both]
+            maps.append(Maps(image.path, image.label, self._store(tile), *names))
+        return maps
+
+    def _store(self, tile: Image.Image) -> str:
+        self._stored += 1
+        name, file = f"{self._stored}.jpg", io.BytesIO()
+        tile.save(file, "JPEG", quality=88, subsampling=0)
+        storage.put(picture_key(self._project, self._folder, name), file.getvalue())
+        return name
+
+
+def _tile(pixels: np.ndarray, box: Box = _WHOLE) -> Image.Image:
+    height, width = pixels.shape[:2]
+    left, top, right, bottom = np.clip(box, 0, 1) * (width, height, width, height)
+    scale = _TILE / max(right - left, bottom - top)
+    size = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
+    return Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC, (left, top, right, bottom))
+
+
+def _outline(tile: Image.Image, region: np.ndarray, colour: str, box: Box = _WHOLE) -> Image.Image:
+    inside = _tile((region > 0).astype(np.uint8) * 255, box).point(lambda level: 255 * (level > 127))
+    grown = inside.filter(ImageFilter.BoxBlur(2)).point(lambda level: min(255, 8 * level))
+    tile.paste(colour, mask=ImageChops.subtract(grown, inside))
+    return tile
+
+
+def _glow(tile: Image.Image, heat: np.ndarray) -> Image.Image:
+    """Brightness rises with the heat, so that the map also reads in print and without colour vision."""
+    dim = tile.convert("L").point(lambda level: level // 3).convert("RGB")
+    return ImageChops.screen(dim, ImageOps.colorize(_tile(heat), "black", "#fff6b0", "#d8431f", 20, 255, 130))
