@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
-from app.projects.pictures import png
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app import storage
 from app.database import lock, transaction
 from app.errors import Conflict
+from app.projects.pictures import png
 from app.projects.records import Image, Model, Project
 from app.review import gallery, service, shaping
 from app.review.records import Change, Concept, Extraction, MaskSet, Sighting, mask_set_key
@@ -26,7 +26,7 @@ from conceptloop.findings import Finding
 from conceptloop.progress import Progress
 from worker.context import JobContext
 from worker.loading import load_classifier, load_dataset
-from worker.masks import concept_masks, record_masks, write_masks
+from worker.masks import Images, concept_masks, record_masks, write_masks
 
 QUICK_SAMPLE = 256  # images that a person waits for
 _CARRIERS = 24  # images with the thing that a sample should hold
@@ -48,21 +48,21 @@ class Bench:
             model = db.get_one(Model, extraction.model_id)
         return cls(job, project, extraction, load_classifier(model, job.device))
 
-    def images(self, ids: Iterable[int]) -> list[Image]:
+    def images(self, ids: Iterable[int]) -> Images:
         with transaction() as db:
             return list(db.scalars(select(Image).where(Image.id.in_(list(ids))).order_by(Image.id)))
 
-    def sample(self, commonness: float = 1.0) -> list[Image]:
+    def sample(self, commonness: float = 1.0) -> Images:
         """Part of the extraction's sample. The rarer the thing that is looked for, the larger the part."""
         with transaction() as db:
             images = self.images(db.get_one(Extraction, self.extraction.id).sample)
         limit = max(QUICK_SAMPLE, ceil(_CARRIERS / commonness)) if commonness else len(images)
         return draw_sample(images, limit)
 
-    def data(self, images: Sequence[Image]) -> Dataset:
+    def data(self, images: Images) -> Dataset:
         return load_dataset(self.project, images)
 
-    def inside(self, images: Sequence[Image], concepts: Sequence[Concept]) -> np.ndarray:
+    def inside(self, images: Images, concepts: Sequence[Concept]) -> np.ndarray:
         """The pixels that any of the concepts covers."""
         return concept_masks(self.job, self.project, images, concepts)[np.arange(len(images))] > 0
 
@@ -71,7 +71,7 @@ class Bench:
         return lambda done: self.job.progress(start + done * (end - start), message)
 
 
-def draw_sample(images: Sequence[Image], limit: int) -> list[Image]:
+def draw_sample(images: Images, limit: int) -> Images:
     return [images[row] for row in sample_rows(np.array([image.label for image in images]), limit)]
 
 
@@ -80,7 +80,7 @@ def commonness(concepts: Iterable[Concept]) -> float:
 
 
 def new_concepts(
-    bench: Bench, mask_set: MaskSet, images: Sequence[Image], findings: Mapping[int, Finding]
+    bench: Bench, mask_set: MaskSet, images: Images, findings: Mapping[int, Finding]
 ) -> list[Concept]:
     """Records for `add_concepts`, in the order of the findings."""
     mask_set.specks = {value: SPECK * finding.area for value, finding in findings.items()}
@@ -114,7 +114,7 @@ def add_concepts(db: Session, bench: Bench, mask_set: MaskSet, concepts: Sequenc
         concept.surrounds_id = ids.get(concept.finding.surrounds or 0)
 
 
-def draw_changes(bench: Bench, concept: Concept, images: Sequence[Image], data: Dataset) -> list[Change]:
+def draw_changes(bench: Bench, concept: Concept, images: Images, data: Dataset) -> list[Change]:
     changes = []
     for pair in illustrate(bench.model, data, concept.value, concept.finding.effect):
         edited = (pair.before != pair.after).any(axis=2)
@@ -126,7 +126,7 @@ def draw_changes(bench: Bench, concept: Concept, images: Sequence[Image], data: 
 
 
 def finish_with_concepts(
-    bench: Bench, mask_set: MaskSet, images: Sequence[Image], masks: np.ndarray, values: Sequence[int]
+    bench: Bench, mask_set: MaskSet, images: Images, masks: np.ndarray, values: Sequence[int]
 ) -> None:
     """Measures concepts that a person has shaped, and puts them in the place of their sources."""
     job, data = bench.job, bench.data(images).with_masks(masks)

@@ -23,7 +23,9 @@ from conceptloop.progress import Progress, silent, stage
 from conceptloop.segmenter import Segmenter
 from worker import cache
 from worker.context import JobContext
-from worker.loading import load_classifier, load_dataset
+from worker.loading import ImageRow, load_classifier, load_dataset
+
+Images = Sequence[Image | ImageRow]
 
 SEGMENTER_FILE = "segmenter.safetensors"
 _CHUNK_PIXELS = 1 << 25  # of the masks that are made, stored and recorded together
@@ -63,7 +65,7 @@ def read_mask(project: Project, mask_set_id: str, image_id: int) -> np.ndarray:
 def concept_masks(
     job: JobContext,
     project: Project,
-    images: Sequence[Image],
+    images: Images,
     concepts: Sequence[Concept],
     progress: Progress = silent,
 ) -> Rows:
@@ -77,7 +79,7 @@ def concept_masks(
 def extraction_masks(
     job: JobContext,
     project: Project,
-    images: Sequence[Image],
+    images: Images,
     extraction: Extraction,
     progress: Progress = silent,
 ) -> Rows:
@@ -109,7 +111,7 @@ def regions_in(
 def make_missing(
     job: JobContext,
     project: Project,
-    images: Sequence[Image],
+    images: Images,
     concepts: Sequence[Concept],
     progress: Progress = silent,
 ) -> None:
@@ -135,7 +137,7 @@ def make_missing(
                 record_masks(db, rows)
 
 
-def _missing(mask_set: MaskSet, images: Sequence[Image]) -> list[Image]:
+def _missing(mask_set: MaskSet, images: Images) -> Images:
     ids = [image.id for image in images]
     stored = select(Mask.image_id).where(Mask.mask_set_id == mask_set.id)
     with transaction() as db:
@@ -173,11 +175,11 @@ def store_segmenter(project: Project, mask_set: MaskSet, segmenter: Segmenter) -
 
 
 def write_masks(
-    project: Project, mask_set: MaskSet, images: Sequence[Image], masks: np.ndarray
+    project: Project, mask_set: MaskSet, images: Images, masks: np.ndarray
 ) -> list[dict[str, Any]]:
     """Stores the label pictures, and gives the rows for `record_masks`."""
 
-    def write(image: Image, mask: np.ndarray) -> dict[str, Any]:
+    def write(image: Image | ImageRow, mask: np.ndarray) -> dict[str, Any]:
         file = io.BytesIO()
         picture = Picture.fromarray(mask)
         picture.save(file, "PNG", compress_level=1)

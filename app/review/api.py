@@ -4,6 +4,7 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from app import storage
 from app.accounts.access import CurrentUser, EngineerProject, ReviewerProject
+from app.projects.service import find_image
 from app.review import concepts, gallery, schemas, service, shaping
 from app.review.agreement import agreement
 from app.review.concepts import Viewer
@@ -109,14 +110,12 @@ def list_images(
 
 @router.get("/images/{image_id}")
 def get_image(db: Db, project: ReviewerProject, user: CurrentUser, image_id: int) -> schemas.ImageDetail:
-    return gallery.image_detail(db, Viewer.of(db, user, project), gallery.find_image(db, project, image_id))
+    return gallery.image_detail(db, Viewer.of(db, user, project), find_image(db, project, image_id))
 
 
 @router.post("/images/{image_id}/masks", status_code=202)
 def mask_image(db: Db, project: ReviewerProject, image_id: int) -> schemas.Started:
-    return schemas.Started(
-        job_id=gallery.mask_image(db, project, gallery.find_image(db, project, image_id)).id
-    )
+    return schemas.Started(job_id=gallery.mask_image(db, project, find_image(db, project, image_id)).id)
 
 
 @router.post("/masks", status_code=202)

@@ -12,7 +12,7 @@ commands = typer.Typer()
 Name = Annotated[str, typer.Argument(help="The project's name.")]
 
 
-@commands.command()
+@commands.command(rich_help_panel="The loop")
 def extract(
     name: Name,
     concepts: Annotated[int | None, typer.Option(help="How many. Default: chosen automatically.")] = None,
@@ -24,18 +24,16 @@ def extract(
     """Find the concepts that the model relies on."""
     from app.accounts.service import local_user
     from app.database import transaction
+    from app.jobs import waiting
     from app.jobs.service import wait
-    from app.jobs.waiting import ensure_worker
-    from app.projects.service import named_project
+    from app.projects.service import find_project
     from app.review import service
     from app.review.concepts import Viewer, review
     from app.runs.service import best_run
 
+    waiting.ensure_worker()
     with transaction() as db:
-        project = named_project(db, name)
-    ensure_worker()
-    with transaction() as db:
-        project, model = named_project(db, name), None
+        project, model = find_project(db, name), None
         if next_round:
             run = best_run(db, project)
             if run is None:
@@ -67,34 +65,33 @@ def extract(
     for row in listed:
         label = f"{row['name']}: " if row["name"] else ""
         halo = f" A halo of {row['surrounds']}." if row["surrounds"] else ""
-        print(
-            f"{row['id']:>3}  {row['effect']:>6.0%}  {row['importance']:>10.2f}  {label}{row['sentence']}{halo}"
-        )
+        figures = f"{row['id']:>3}  {row['effect']:>6.0%}  {row['importance']:>10.2f}"
+        print(f"{figures}  {label}{row['sentence']}{halo}")
     return None
 
 
-@commands.command()
+@commands.command(rich_help_panel="The loop")
 def rate(
     name: Name,
     ratings: Annotated[
         list[str],
         typer.Argument(
             metavar="ID=IMPORTANCE...",
-            help="From 0 (should not matter) to 1 (essential), or “fine” or “unsure”. Up to 0.25 flags a concept.",
+            help="0 (should not matter) to 1 (essential), fine or unsure. Up to 0.25 flags a concept.",
         ),
     ],
 ) -> None:
     """Rate concepts of the newest extraction."""
     from app.accounts.service import local_user
     from app.database import transaction
-    from app.projects.service import named_project
+    from app.projects.service import find_project
     from app.review import answers, service
     from app.review.decisions import tallies
     from app.review.sentences import outcome_sentence
 
     given = dict(map(_parse, ratings))
     with transaction() as db:
-        rated = service.rate_by_number(db, named_project(db, name), local_user(db), given)
+        rated = service.rate_by_number(db, find_project(db, name), local_user(db), given)
         tallied = tallies(db, (concept.id for concept in rated))
     for concept in rated:
         used = tallied[concept.id].answer

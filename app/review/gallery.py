@@ -42,13 +42,6 @@ def list_images(db: Session, project: Project, wanted: ImageFilter, limit: int =
     )
 
 
-def find_image(db: Session, project: Project, image_id: int) -> Image:
-    image = db.get(Image, image_id)
-    if image is None or image.project_id != project.id:
-        raise NotFound("This project has no such image.")
-    return image
-
-
 def current_concepts(db: Session, project: Project) -> list[Concept]:
     extraction = service.newest_extraction(db, project)
     return service.active_concepts(db, extraction) if extraction else []

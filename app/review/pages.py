@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 from app.accounts.access import CurrentUser, EngineerProject, ReviewerProject
 from app.accounts.records import User
 from app.projects.records import Project
+from app.projects.service import find_image
 from app.review import answers, concepts, gallery, schemas, service
 from app.review.agreement import agreement, alone
 from app.review.api import OwnConcept
@@ -202,7 +203,7 @@ def images_page(
 def image_page(
     request: Request, db: Db, project: ReviewerProject, user: CurrentUser, image_id: int, wanted: _Filter
 ) -> Response:
-    image = gallery.image_detail(db, Viewer.of(db, user, project), gallery.find_image(db, project, image_id))
+    image = gallery.image_detail(db, Viewer.of(db, user, project), find_image(db, project, image_id))
     following = gallery.list_images(
         db, project, wanted.model_copy(update={"after": image.id}), limit=1
     ).images

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.database import lock, transaction
-from app.projects.records import Image, Project
+from app.projects.records import Project
 from app.review import gallery
 from app.review.records import Concept, Extraction, MaskSet
 from conceptloop.data import Dataset
@@ -15,7 +15,7 @@ from conceptloop.extraction import SAMPLE, extract
 from worker.concepts import Bench, add_concepts, draw_changes, draw_sample, new_concepts
 from worker.context import JobContext
 from worker.loading import project_images
-from worker.masks import StoredMasks, record_masks, store_segmenter, write_masks
+from worker.masks import Images, StoredMasks, record_masks, store_segmenter, write_masks
 
 _MATCH_OVERLAP = 0.5  # intersection over union; above a half, no second concept can match as well
 _MATCH_IMAGES = 200
@@ -51,7 +51,7 @@ def _extracted(db: Session, extraction_id: int) -> list[Concept]:
     return list(db.scalars(own.order_by(Concept.id)))
 
 
-def _reopen(bench: Bench) -> tuple[list[Image], Dataset]:
+def _reopen(bench: Bench) -> tuple[Images, Dataset]:
     """An earlier attempt got as far as opening the review."""
     images = bench.sample(commonness=0)
     with transaction() as db:
@@ -60,7 +60,7 @@ def _reopen(bench: Bench) -> tuple[list[Image], Dataset]:
     return images, bench.data(images).with_masks(masks)
 
 
-def _find_concepts(bench: Bench) -> tuple[list[Image], Dataset]:
+def _find_concepts(bench: Bench) -> tuple[Images, Dataset]:
     job = bench.job
     with transaction() as db:  # the held-out images must play no part in what gets flagged
         images = draw_sample(project_images(db, job.project_id, split="train"), SAMPLE)
@@ -83,9 +83,7 @@ def _find_concepts(bench: Bench) -> tuple[list[Image], Dataset]:
     return images, data.with_masks(found.masks)
 
 
-def _carry_names(
-    bench: Bench, concepts: Sequence[Concept], images: Sequence[Image], masks: np.ndarray
-) -> None:
+def _carry_names(bench: Bench, concepts: Sequence[Concept], images: Images, masks: np.ndarray) -> None:
     """Gives each concept the name of the earlier one that covers the same pixels. The newest name wins."""
     with transaction() as db:
         own = select(Concept).where(

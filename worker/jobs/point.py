@@ -7,7 +7,7 @@ from PIL import Image as Picture
 from PIL import ImageDraw
 
 from app import storage
-from app.projects.records import Image, Project
+from app.projects.records import Project
 from app.review.concepts import masks_address
 from app.review.records import MaskSet, mask_set_key
 from app.review.schemas import Hit, NewSearch, SearchOut
@@ -49,7 +49,7 @@ def run(job: JobContext, extraction_id: int, search: dict[str, Any]) -> None:
         mask_set_id=mask_set.id,
         searched=np.bincount(data.labels, minlength=classes).tolist(),
         found=np.bincount(data.labels[found], minlength=classes).tolist(),
-        hits=[_hit(images[row], masks[row], address) for row in hits],
+        hits=[_hit(images[row].id, images[row].label, masks[row], address) for row in hits],
         misses=[images[row].id for row in misses],
         brushed=sorted({stroke.image_id for stroke in wanted.strokes}),
     )
@@ -91,5 +91,5 @@ def _oddest_first(census: Census, rows: np.ndarray) -> np.ndarray:
     return take_turns(rows[np.argsort(-oddness, kind="stable")], census.labels)
 
 
-def _hit(image: Image, mask: np.ndarray, address: str) -> Hit:
-    return Hit(image_id=image.id, label=image.label, box=close_up(mask > 0), mask=f"{address}/{image.id}")
+def _hit(image_id: int, label: int, mask: np.ndarray, address: str) -> Hit:
+    return Hit(image_id=image_id, label=label, box=close_up(mask > 0), mask=f"{address}/{image_id}")
