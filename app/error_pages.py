@@ -1,6 +1,7 @@
 """The one place where an error becomes an HTTP response."""
 
 import logging
+from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import Request
@@ -37,6 +38,15 @@ class Problem(BaseModel):
 
 def status_of(refusal: errors.Refusal) -> int:
     return next((status for kind, status in STATUS.items() if isinstance(refusal, kind)), 400)
+
+
+def render_form(
+    request: Request, template: str, refusal: errors.Refusal | None, /, **context: Any
+) -> Response:
+    """A page with a form, which shows `error` if what was sent from it has been refused."""
+    return render(
+        request, template, status_code=status_of(refusal) if refusal else 200, error=refusal, **context
+    )
 
 
 def _describe(error: Exception) -> tuple[int, str]:

@@ -30,7 +30,8 @@ def alembic_config(connection: Connection) -> "Config":
     return config
 
 
-def migrate(engine: Engine) -> None:
+def migrate(engine: Engine, *, with_queue: bool = True) -> None:
+    """The records in a backup go without the job queue's tables."""
     with engine.connect() as connection:
         found = _revision(connection)
     if found == revisions()[-1]:
@@ -40,13 +41,14 @@ def migrate(engine: Engine) -> None:
 
     from alembic import command
 
-    from app.jobs import queue
-
     with _lock(engine), engine.connect() as connection:
         sqlite = engine.dialect.name == "sqlite"
-        if sqlite:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-        queue.migrate(engine)
+        if with_queue:
+            from app.jobs import queue
+
+            if sqlite:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            queue.migrate(engine)
         if sqlite:
             # With foreign keys on, altering a table (copy, drop, rename) deletes its children.
             connection.exec_driver_sql("PRAGMA foreign_keys = OFF")

@@ -1,7 +1,7 @@
 """What every route needs: a transaction, templates and the common responses."""
 
 from collections.abc import AsyncIterator, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -36,10 +36,15 @@ def moment(time: datetime) -> str:
     return f"{time.day} {time:%b %Y, %H:%M} UTC"
 
 
+def duration(span: timedelta) -> str:
+    seconds = span.total_seconds()
+    return f"{seconds:.1f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+
+
 templates = Environment(
     loader=FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-templates.filters.update(percent=percent, moment=moment, thousands="{:,}".format)
+templates.filters.update(percent=percent, moment=moment, duration=duration, thousands="{:,}".format)
 templates.globals["asset"] = "/static/{}".format  # browsers revalidate these, so they need no version
 
 

@@ -9,10 +9,10 @@ from sqlalchemy.orm import Session
 from app.accounts import access, invitations, sign_in, tokens
 from app.accounts.access import Visitor
 from app.accounts.records import Invitation, User
-from app.error_pages import status_of
+from app.error_pages import render_form
 from app.errors import NotFound, Refusal
 from app.projects.records import Project
-from app.web import Db, redirect, render
+from app.web import Db, redirect
 
 router = APIRouter()
 
@@ -32,15 +32,7 @@ def _enter(db: Session, request: Request, user: User, landing: str) -> Response:
 
 
 def _sign_in_form(request: Request, landing: str, refusal: Refusal | None = None, name: str = "") -> Response:
-    status = status_of(refusal) if refusal else 200
-    return render(
-        request,
-        "accounts/sign_in.html",
-        status_code=status,
-        landing=_local(landing),
-        error=refusal,
-        name=name,
-    )
+    return render_form(request, "accounts/sign_in.html", refusal, landing=_local(landing), name=name)
 
 
 @router.get("/sign-in")
@@ -68,9 +60,9 @@ def sign_in_by_link(secret: str, request: Request, db: Db, user: Visitor, landin
 
 
 @router.post("/sign-out")
-def sign_out(request: Request, db: Db) -> Response:
+def sign_out(request: Request, db: Db, landing: Landing = "/sign-in") -> Response:
     tokens.revoke(db, request.cookies.get(access.COOKIE, ""))
-    response = redirect("/sign-in")
+    response = redirect(_local(landing))
     response.delete_cookie(access.COOKIE)
     response.headers["Clear-Site-Data"] = '"cache"'  # tablets are shared, and pictures are cached for good
     return response
@@ -79,14 +71,13 @@ def sign_out(request: Request, db: Db) -> Response:
 def _join_form(
     request: Request, db: Session, invitation: Invitation, refusal: Refusal | None = None, name: str = ""
 ) -> Response:
-    return render(
+    return render_form(
         request,
         "accounts/join.html",
-        status_code=status_of(refusal) if refusal else 200,
+        refusal,
         role=invitation.role,
         inviter=db.get_one(User, invitation.inviter_id).name,
         project_name=invitation.project_id and db.get_one(Project, invitation.project_id).name,
-        error=refusal,
         name=name,
     )
 
@@ -120,8 +111,7 @@ def _reset_form(request: Request, db: Session, secret: str, refusal: Refusal | N
     owner = tokens.holder(db, secret, "reset")
     if owner is None:
         return _sign_in_form(request, "/", NotFound(tokens.SPENT))
-    status = status_of(refusal) if refusal else 200
-    return render(request, "accounts/reset.html", status_code=status, name=owner.name, error=refusal)
+    return render_form(request, "accounts/reset.html", refusal, name=owner.name)
 
 
 @router.get("/reset/{secret}")

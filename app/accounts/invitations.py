@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from app.accounts import service, sign_in, tokens
 from app.accounts.records import Invitation, Role, User
+from app.accounts.schemas import IssuedInvitation, NewInvitation, NewProjectInvitation
 from app.database import now
 from app.errors import NotFound
 from app.projects.records import Project
@@ -16,21 +17,26 @@ _RANK: list[Role] = ["reviewer", "engineer", "administrator"]
 
 
 def invite(
-    db: Session, inviter: User, project: Project | None, *, role: Role, note: str, days: int
-) -> tuple[Invitation, str]:
-    """Returns the path of the link too, which cannot be shown again."""
+    db: Session,
+    inviter: User,
+    project: Project | None,
+    new: NewInvitation | NewProjectInvitation,
+    address: str,
+) -> IssuedInvitation:
     secret = tokens.new_secret()
     invitation = Invitation(
         project_id=project.id if project else None,
         inviter_id=inviter.id,
-        role=role,
-        note=note,
+        role=new.role,
+        note=new.note,
         digest=tokens.digest(secret),
-        expires_at=now() + timedelta(days=days),
+        expires_at=now() + timedelta(days=new.days),
     )
     db.add(invitation)
     db.flush()
-    return invitation, f"/join/{secret}"
+    return IssuedInvitation(
+        id=invitation.id, url=f"{address}/join/{secret}", expires_at=invitation.expires_at
+    )
 
 
 def open_invitations(db: Session, project: Project | None) -> list[Invitation]:

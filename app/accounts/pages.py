@@ -1,6 +1,7 @@
 from fastapi import APIRouter
 
-from app.accounts import entry_pages
+from app.accounts import entry_pages, own_pages, people_pages
 
 router = APIRouter()
-router.include_router(entry_pages.router)
+for part in (entry_pages, own_pages, people_pages):
+    router.include_router(part.router)

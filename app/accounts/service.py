@@ -24,6 +24,13 @@ def find_user(db: Session, name: str) -> User | None:
     return db.scalar(select(User).where(User.login == login_of(name)))
 
 
+def named_user(db: Session, name: str) -> User:
+    user = find_user(db, name)
+    if user is None or not user.active:
+        raise NotFound(f"Nobody called {name} has an account that is switched on.")
+    return user
+
+
 def get_user(db: Session, user_id: int) -> User:
     user = db.get(User, user_id)
     if user is None:

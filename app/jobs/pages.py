@@ -1,0 +1,29 @@
+from fastapi import APIRouter, Request, Response
+
+from app.accounts import service as accounts
+from app.accounts.access import Engineer
+from app.jobs import overview, service
+from app.jobs.access import EngineerJob
+from app.projects.records import Project
+from app.web import Db, render
+
+router = APIRouter()
+
+
+@router.get("/workers")
+def workers(request: Request, db: Db, user: Engineer) -> Response:
+    jobs = overview.jobs_for(db, user)
+    return render(
+        request,
+        "jobs/workers.html",
+        jobs=jobs,
+        workers=overview.workers_with(db, jobs),
+        places={job.id: service.place_in_queue(db, job) for job in jobs},
+        project_names={project.id: project.name for project in accounts.projects_of(db, user)},
+    )
+
+
+@router.get("/jobs/{job_id}")
+def job_log(request: Request, db: Db, job: EngineerJob) -> Response:
+    project = db.get_one(Project, job.project_id)
+    return render(request, "jobs/job.html", job=job, lines=service.log_of(db, job), project=project)

@@ -1,0 +1,1 @@
+"""The description of the JSON API, as OpenAPI and as a page."""
