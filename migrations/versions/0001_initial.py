@@ -80,6 +80,7 @@ def upgrade():
     )
     with op.batch_alter_table("images", schema=None) as batch_op:
         batch_op.create_index("ix_images_label", ["project_id", "label", "id"], unique=False)
+        batch_op.create_index("ix_images_predicted", ["project_id", "predicted"], unique=False)
         batch_op.create_index("ix_images_project", ["project_id", "id"], unique=False)
 
     op.create_table(
