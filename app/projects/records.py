@@ -1,23 +1,24 @@
-"""Projects, their images and their models."""
+"""Projects, their images and models, and the imports that bring them."""
 
 import uuid
 from datetime import datetime
+from typing import Literal
 
-from sqlalchemy import BigInteger, ForeignKey, Index
+from sqlalchemy import ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.database import Base, Json, now
 from app.errors import Conflict
+from app.jobs.records import Job
+from app.projects.reports import Report
+from app.projects.requests import Order
+from conceptloop.images.entries import Skipped
 from conceptloop.images.framing import Size
 from conceptloop.models.spec import ModelSpec
-
-# Pictures are cached for ever under their ids, and a run freezes its data by the last id.
-_IDS_ONLY_GROW = {"sqlite_autoincrement": True}
 
 
 class Project(Base):
     __tablename__ = "projects"
-    __table_args__ = _IDS_ONLY_GROW
 
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(unique=True)
@@ -63,7 +64,7 @@ class Image(Base):
     __table_args__ = (
         Index("ix_images_project", "project_id", "id"),
         Index("ix_images_label", "project_id", "label", "id"),
-        _IDS_ONLY_GROW,
+        Index("ix_images_predicted", "project_id", "predicted"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -74,14 +75,14 @@ class Image(Base):
     group: Mapped[str | None]  # images of one group share a split
     sha256: Mapped[str]  # of the original bytes
     predicted: Mapped[int | None]  # by the teacher; None until the image is scored
-    pack: Mapped[str]  # the storage key of the pack
-    offset: Mapped[int] = mapped_column(BigInteger)  # of the raw picture; the original follows it
-    length: Mapped[int] = mapped_column(BigInteger)  # of the original
+    pack: Mapped[str]  # the start of the storage keys of its pack
+    position: Mapped[int]  # among the pack's raw pictures
+    offset: Mapped[int]  # of its bytes within the pack's originals
+    length: Mapped[int]
 
 
 class Model(Base):
     __tablename__ = "models"
-    __table_args__ = _IDS_ONLY_GROW
 
     id: Mapped[int] = mapped_column(primary_key=True)
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), index=True)
@@ -91,3 +92,44 @@ class Model(Base):
     weights_key: Mapped[str]  # safetensors, under the architecture's own keys
     sha256: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Upload(Base):
+    """Files that wait in the storage for an import."""
+
+    __tablename__ = "uploads"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"))
+    project_id: Mapped[int | None] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"))
+    zips: Mapped[list[str]] = mapped_column(Json(list[str]))  # their names; "" holds the loose files
+    has_weights: Mapped[bool]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    @property
+    def prefix(self) -> str:
+        return f"uploads/{self.id}/"
+
+    @property
+    def weights_key(self) -> str:
+        return f"{self.prefix}weights"
+
+    @property
+    def zip_keys(self) -> dict[str, str]:
+        return {name: f"{self.prefix}{number}.zip" for number, name in enumerate(self.zips)}
+
+
+class Import(Base):
+    __tablename__ = "imports"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), index=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), unique=True)
+    # "whole" brings all images and the model, at first or with corrected settings. "more" adds photos.
+    kind: Mapped[Literal["whole", "more"]] = mapped_column(Text)
+    order: Mapped[Order] = mapped_column(Json(Order))
+    report: Mapped[Report | None] = mapped_column(Json(Report))  # None until it has succeeded
+    skipped: Mapped[list[Skipped]] = mapped_column(Json(list[Skipped]), default=list, deferred=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    job: Mapped[Job] = relationship(lazy="joined", innerjoin=True)

@@ -18,6 +18,16 @@ class Framing:
     grey: bool = False
     window: Window | None = None  # None while the dataset has only 8-bit images
 
+    def __str__(self) -> str:
+        size = f"{self.size[0]} × {self.size[1]} pixels"
+        if self.resize is None:
+            return f"resized to {size}"
+        return f"resized to {self.resize} pixels on the shorter side and cropped to {size}"
+
+    def known_window(self) -> Window:
+        """For a 16-bit image that meets a dataset which had none."""
+        return self.window or (0.0, 65535.0)
+
     def resized(self, width: int, height: int) -> tuple[int, int]:
         """The width and height of a photo after resizing and before cropping."""
         if self.resize is None:

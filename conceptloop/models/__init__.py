@@ -1,1 +1,1 @@
-"""From a user's weights file to a network, and back. Only `spec` and `usage` work without torch."""
+"""From a user's weights file to a network, and back. `spec` and `usage` work without torch."""

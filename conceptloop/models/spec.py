@@ -32,3 +32,22 @@ class ModelSpec:
 def is_factory(arch: str) -> bool:
     """A factory runs code from the worker's host, so not everyone may name one."""
     return ".py:" in arch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fix:
+    """Settings under which a model does clearly better on its images."""
+
+    classes: tuple[str, ...]  # in the order of the model's outputs
+    framing: Framing
+    mean: Values
+    std: Values
+    accuracy: float  # with them, on a sample
+
+
+@dataclass(frozen=True)
+class Advice:
+    """Why a model does badly on its images, as far as trying other settings can tell."""
+
+    cause: str
+    fix: Fix | None

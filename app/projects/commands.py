@@ -1,0 +1,210 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.errors import Refusal
+from app.terminal import AsJson, print_json
+
+if TYPE_CHECKING:
+    from app.projects.requests import Choices, Source, Start
+
+commands = typer.Typer()
+_PANEL = "Projects"
+
+
+def _setting(description: str, form: str) -> typer.models.OptionInfo:
+    return typer.Option(help=description, metavar=form, rich_help_panel="Model settings", show_default=False)
+
+
+Name = Annotated[str, typer.Argument(help="The project's name.")]
+Images = Annotated[Path, typer.Option(help="A folder or zip of class folders, or of images and a label CSV.")]
+Weights = Annotated[Path | None, typer.Option(help="A .safetensors, .pt, .pth or .ckpt file.")]
+Arch = Annotated[
+    str | None,
+    _setting("Such as resnet18, timm:resnet18 or file.py:build. Default: what the weights fit.", "ARCH"),
+]
+Classes = Annotated[str | None, _setting("In the order of the model's outputs. Default: sorted.", "A,B")]
+Size = Annotated[str | None, _setting("The model's input, N or HxW. Default: the architecture's usual.", "N")]
+Resize = Annotated[
+    str | None, _setting("Resize the shorter side to this, then crop the centre to --size.", "N")
+]
+Interpolation = Annotated[str | None, _setting("bilinear (default) or bicubic.", "KIND")]
+Mean = Annotated[str | None, _setting("Of the normalisation. Default: the architecture's usual.", "R,G,B")]
+Std = Annotated[str | None, _setting("Likewise.", "R,G,B")]
+Window = Annotated[
+    str | None, _setting("The 16-bit values for black and white. Default: from the images.", "LOW,HIGH")
+]
+
+
+@commands.command(rich_help_panel="The loop")
+def create(
+    context: typer.Context,
+    name: Name,
+    images: Images,
+    weights: Weights = None,
+    train: Annotated[
+        bool, typer.Option("--train", help="Train a new head and model, starting from --weights.")
+    ] = False,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Of the training, if there is one.")] = None,
+    arch: Arch = None,
+    classes: Classes = None,
+    size: Size = None,
+    resize: Resize = None,
+    interpolation: Interpolation = None,
+    mean: Mean = None,
+    std: Std = None,
+    window: Window = None,
+    as_json: AsJson = False,
+) -> None:
+    """Import images and a model. Without --weights, a model is trained from pretrained weights."""
+    from app.accounts.service import local_user
+    from app.database import transaction
+    from app.jobs.service import wait
+    from app.jobs.waiting import ensure_worker
+    from app.projects import service
+    from app.projects.printing import show_import
+    from app.projects.records import Project
+
+    choices, found, given = _choices(context), _local(images), _local(weights) if weights else None
+    ensure_worker()
+    with transaction() as db:
+        start: Start = "pretrained" if train or weights is None else "weights"
+        started = service.create_project(
+            db, local_user(db), name, found, choices, weights=given, start=start, epochs=epochs, extract=False
+        )
+    try:
+        wait(started.job_id)
+    except (Refusal, KeyboardInterrupt):  # so that the same command, corrected, can use the same name
+        with transaction() as db:
+            project = db.get(Project, started.project_id)
+            leftovers = service.delete_project(db, project) if project and not project.ready else None
+        if leftovers:
+            leftovers.free()
+        raise
+    show_import(started.id, as_json=as_json)
+
+
+@commands.command(rich_help_panel=_PANEL)
+def correct(
+    context: typer.Context,
+    name: Name,
+    fix: Annotated[bool, typer.Option("--fix", help="Take the settings that the import offered.")] = False,
+    weights: Weights = None,
+    arch: Arch = None,
+    classes: Classes = None,
+    size: Size = None,
+    resize: Resize = None,
+    interpolation: Interpolation = None,
+    mean: Mean = None,
+    std: Std = None,
+    window: Window = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change a project's model settings. Once concepts are rated, the result is a new project."""
+    from app.accounts.service import local_user
+    from app.database import transaction
+    from app.jobs.service import wait
+    from app.projects import service
+    from app.projects.printing import show_import
+
+    changes, given = _choices(context), _local(weights) if weights else None
+    if not (fix or given or changes.model_fields_set):
+        raise Refusal("Name a setting to change, or pass --fix.")
+    with transaction() as db:
+        project = service.find_project(db, name)
+        if fix:
+            changes = changes.over(service.suggested_fix(db, project))
+        started = service.correct(db, local_user(db), project, changes, weights=given, extract=False)
+    wait(started.job_id)
+    show_import(started.id, as_json=as_json)
+
+
+@commands.command(rich_help_panel=_PANEL)
+def add(
+    name: Name,
+    images: Images,
+    label: Annotated[
+        str | None, typer.Option(help="The class of them all, if no folder or CSV gives it.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add photos. They join the next run; earlier runs keep the images that they had."""
+    from app.accounts.service import local_user
+    from app.database import transaction
+    from app.jobs.service import wait
+    from app.projects import service
+    from app.projects.printing import show_import
+
+    with transaction() as db:
+        project = service.find_project(db, name)
+        started = service.add_photos(db, local_user(db), project, _local(images), label=label, extract=False)
+    wait(started.job_id)
+    show_import(started.id, as_json=as_json)
+
+
+@commands.command("try", rich_help_panel=_PANEL)
+def try_image(name: Name, photo: Path, as_json: AsJson = False) -> None:
+    """Show the teacher's and the best student's predictions for a photo, and its concepts."""
+    from app.database import transaction
+    from app.jobs.service import wait
+    from app.projects import service, trials
+
+    with transaction() as db:
+        project = service.find_project(db, name)
+        job_id = trials.start_trial(db, project, photo.name, photo.read_bytes()).id
+    wait(job_id)
+    with transaction() as db:
+        trial = trials.describe_trial(trials.find_trial(db, project, job_id))
+    if as_json:
+        print_json({"classes": project.classes} | trial.model_dump(include={"predictions", "regions"}))
+        return
+    for each in trial.predictions:
+        print(f"{each.model}: {project.classes[each.label]} ({each.chances[each.label]:.1%})")
+    for region in trial.regions:
+        print(f"{region.name}: {region.area:.1%} of the picture")
+
+
+@commands.command(rich_help_panel=_PANEL)
+def rename(name: Name, new_name: str) -> None:
+    """Rename a project."""
+    from app.database import transaction
+    from app.projects import service
+
+    with transaction() as db:
+        service.rename(db, service.find_project(db, name), new_name)
+
+
+@commands.command(rich_help_panel=_PANEL)
+def delete(name: Name, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:
+    """Delete a project with its images, models, ratings and runs."""
+    from app.database import transaction
+    from app.projects import service
+
+    with transaction() as db:
+        count = service.find_project(db, name).image_count
+    if not yes:
+        typer.confirm(f"Delete “{name}” with its {count:,} images, models and ratings?", abort=True, err=True)
+    with transaction() as db:
+        leftovers = service.delete_project(db, service.find_project(db, name))
+    leftovers.free()
+
+
+def _local(path: Path) -> "Source":
+    from app.projects.requests import Source
+
+    if not path.exists():
+        raise Refusal(f"There is no file or folder {path}.")
+    return Source(path=str(path.absolute()))
+
+
+def _choices(context: typer.Context) -> "Choices":
+    """The options that are model settings."""
+    from app.projects.typed import parse_choices
+    from conceptloop.models.spec import is_factory
+
+    typed = dict(context.params)
+    if is_factory(typed["arch"] or ""):  # the worker has another working directory
+        file, _, function = typed["arch"].rpartition(":")
+        typed["arch"] = f"{_local(Path(file).expanduser()).path}:{function}"
+    return parse_choices(typed)

@@ -1,0 +1,267 @@
+"""Create, correct, extend, rename and delete projects."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from sqlalchemy import delete, exists, select
+from sqlalchemy.orm import Session
+
+from app import storage
+from app.accounts import service as accounts
+from app.accounts.records import User
+from app.database import lock
+from app.errors import Conflict, Forbidden, NotFound, Refusal
+from app.jobs import service as jobs
+from app.jobs.records import Job
+from app.projects.records import Image, Import, Project, Upload
+from app.projects.requests import Choices, Order, Source, Start
+from app.review.records import Concept, Rating
+from conceptloop.images.entries import some
+from conceptloop.models.spec import is_factory
+
+_LONGEST_NAME = 100
+_STOP_SECONDS = 2  # a cancelled job's process is gone by then
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    """The files of a deleted project. Free them once the deletion is committed."""
+
+    prefixes: list[str]
+    in_use: bool
+
+    def free(self) -> None:
+        if self.in_use:
+            time.sleep(_STOP_SECONDS)
+        for prefix in self.prefixes:
+            storage.delete_prefix(prefix)
+
+
+def find_project(db: Session, name: str) -> Project:
+    project = db.scalar(select(Project).where(Project.name == name.strip()))
+    if project is None:
+        names = list(db.scalars(select(Project.name).order_by(Project.id.desc())))
+        there = f"The projects are {some(names, 10)}." if names else "Make one with `conceptloop create`."
+        raise NotFound(f"There is no project “{name}”. {there}")
+    return project
+
+
+def find_image(db: Session, project: Project, image_id: int) -> Image:
+    image = db.get(Image, image_id)
+    if image is None or image.project_id != project.id:
+        raise NotFound("There is no such image in this project.")
+    return image
+
+
+def imports_of(db: Session, project: Project) -> list[Import]:
+    """Newest first."""
+    return list(db.scalars(select(Import).where(Import.project_id == project.id).order_by(Import.id.desc())))
+
+
+def find_import(db: Session, project: Project, import_id: int) -> Import:
+    found = db.get(Import, import_id)
+    if found is None or found.project_id != project.id:
+        raise NotFound("There is no such import in this project.")
+    return found
+
+
+def current_import(db: Session, project: Project) -> Import | None:
+    """The import that brought the project's present model."""
+    return next((each for each in imports_of(db, project) if each.kind == "whole" and each.report), None)
+
+
+def create_project(
+    db: Session,
+    user: User,
+    name: str,
+    images: Source,
+    choices: Choices,
+    *,
+    weights: Source | Path | None = None,
+    start: Start = "weights",
+    epochs: int | None = None,
+    extract: bool = True,
+) -> Import:
+    if isinstance(weights, Path):
+        weights = Source(path=str(weights))
+    order = Order(
+        images=images, weights=weights, choices=choices, start=start, epochs=epochs, extract=extract
+    )
+    _check_model(order)
+    _check_host_access(user, choices.arch, images, weights)
+    project = _new_project(db, user, name)
+    _claim(db, user, project, images, weights)
+    return _begin(db, project, "whole", order)
+
+
+def present_choices(db: Session, project: Project) -> Choices:
+    """The settings in force or, before an import has succeeded, those of the last attempt."""
+    if not project.ready:
+        return imports_of(db, project)[0].order.choices
+    spec = project.teacher.spec
+    return Choices(arch=spec.arch).over(Choices.of(tuple(project.classes), spec.framing, spec.mean, spec.std))
+
+
+def is_rated(db: Session, project: Project) -> bool:
+    rated = exists().where(Rating.concept_id == Concept.id, Concept.project_id == project.id)
+    return bool(db.scalar(select(rated)))
+
+
+def correct(
+    db: Session,
+    user: User,
+    project: Project,
+    changes: Choices,
+    *,
+    weights: Source | None = None,
+    extract: bool = True,
+) -> Import:
+    """Imports again, from what is stored, with other settings or other weights.
+
+    Ratings are about the concepts of the old settings, so a project that has any stays as it is, and the
+    result is a new project beside it.
+    """
+    _require_idle(db, project)
+    before = present_choices(db, project)
+    choices = changes.over(before)
+    _check_host_access(user, choices.arch if choices.arch != before.arch else None, weights)
+    if project.ready:
+        stored = Source(project_id=project.id)
+        order = Order(images=stored, weights=weights or stored, choices=choices, extract=extract)
+    else:
+        last = imports_of(db, project)[0].order
+        order = replace(last, weights=weights or last.weights, choices=choices)
+    _check_model(order)
+    if is_rated(db, project):
+        project = _new_project(db, user, _free_name(db, project.name))
+    else:
+        cancel_jobs(db, project)
+    _claim(db, user, project, weights)
+    return _begin(db, project, "whole", order)
+
+
+def suggested_fix(db: Session, project: Project) -> Choices:
+    current = current_import(db, project)
+    fix = current.report.advice.fix if current and current.report and current.report.advice else None
+    if fix is None:
+        raise Conflict("The import found no settings that fit better.")
+    return Choices.of(fix.classes, fix.framing, fix.mean, fix.std)
+
+
+def add_photos(
+    db: Session,
+    user: User,
+    project: Project,
+    images: Source,
+    *,
+    label: str | None = None,
+    extract: bool = True,
+) -> Import:
+    _require_idle(db, project)
+    _check_host_access(user, None, images)
+    if not project.ready:
+        raise Conflict("More photos can be added once the first import has finished.")
+    if label is not None and label not in project.classes:
+        raise Refusal(f"“{label}” is not one of the classes: {some(project.classes, 20)}.")
+    _claim(db, user, project, images)
+    return _begin(db, project, "more", Order(images=images, label=label, extract=extract))
+
+
+def scoring(db: Session, project: Project) -> Job | None:
+    """The job that is giving the remaining images their predictions, if there is one."""
+    active = Job.state.in_(("queued", "running"))
+    return db.scalar(select(Job).where(Job.project_id == project.id, Job.kind == "score_images", active))
+
+
+def score_images(db: Session, project: Project) -> Job:
+    lock(db, project)
+    return scoring(db, project) or jobs.enqueue(db, "score_images", project.teacher.project_id)
+
+
+def rename(db: Session, project: Project, name: str) -> None:
+    name = name.strip()
+    if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
+        raise Refusal(f"A project's name needs 1 to {_LONGEST_NAME} characters, on one line.")
+    if name != project.name and _is_taken(db, name):
+        raise Conflict(f"There is a project named “{name}” already. Choose another name, or delete that one.")
+    project.name = name
+
+
+def delete_project(db: Session, project: Project) -> Leftovers:
+    lock(db, project)
+    in_use = cancel_jobs(db, project)
+    uploads = db.scalars(select(Upload).where(Upload.project_id == project.id))
+    leftovers = Leftovers([project.prefix, *(upload.prefix for upload in uploads)], in_use)
+    db.execute(delete(Project).where(Project.id == project.id))
+    return leftovers
+
+
+def cancel_jobs(db: Session, project: Project, *, but: int | None = None) -> bool:
+    """Returns whether any of them was running."""
+    active = select(Job).where(Job.project_id == project.id, Job.state.in_(("queued", "running")))
+    found = [job for job in db.scalars(active) if job.id != but]
+    running = any(job.state == "running" for job in found)
+    for job in found:
+        jobs.cancel(db, job)
+    return running
+
+
+def _new_project(db: Session, user: User, name: str) -> Project:
+    project = Project()
+    rename(db, project, name)
+    db.add(project)
+    db.flush()
+    accounts.add_member(db, project, user, "engineer")
+    return project
+
+
+def _is_taken(db: Session, name: str) -> bool:
+    return db.scalar(select(Project.id).where(Project.name == name)) is not None
+
+
+def _free_name(db: Session, name: str) -> str:
+    number = 2
+    while _is_taken(db, free := f"{name[: _LONGEST_NAME - 10]} ({number})"):
+        number += 1
+    return free
+
+
+def _begin(db: Session, project: Project, kind: Literal["whole", "more"], order: Order) -> Import:
+    job = jobs.enqueue(db, "import_project" if kind == "whole" else "add_photos", project.id)
+    started = Import(project_id=project.id, job=job, kind=kind, order=order)
+    db.add(started)
+    db.flush()
+    return started
+
+
+def _require_idle(db: Session, project: Project) -> None:
+    lock(db, project)
+    if any(each.job.active for each in imports_of(db, project)):
+        raise Conflict("An import is under way in this project. Wait for it, or cancel it.")
+
+
+def _check_model(order: Order) -> None:
+    if order.weights is None and (order.start == "weights" or order.choices.arch is None):
+        raise Refusal("Give the model's weights, or name an architecture to be trained.")
+    if order.weights and order.start == "scratch":
+        raise Refusal("Training from scratch takes no weights.")
+
+
+def _check_host_access(user: User, arch: str | None, *sources: Source | None) -> None:
+    if user.is_administrator:
+        return
+    if arch and is_factory(arch):
+        raise Forbidden("A factory runs code on the worker's host, so only an administrator can name one.")
+    if any(source and source.path for source in sources):
+        raise Forbidden("Only an administrator can import from a path on the server. Upload the files.")
+
+
+def _claim(db: Session, user: User, project: Project, *sources: Source | None) -> None:
+    """From here on the uploads belong to the project, and go when it does."""
+    for upload_id in {source.upload for source in sources if source and source.upload}:
+        upload = db.get(Upload, upload_id)
+        if upload is None or upload.user_id != user.id or upload.project_id is not None:
+            raise NotFound("The upload is gone or has been used. Upload the files again.")
+        upload.project_id = project.id

@@ -1,0 +1,54 @@
+"""Settings as people type them, in a form or on the command line."""
+
+import csv
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from app.errors import Refusal
+from app.projects.requests import Choices
+
+
+def parse_choices(typed: Mapping[str, str | None]) -> Choices:
+    """A setting that is absent or None is not stated. An empty one is stated as null."""
+    stated = {name: text for name, text in typed.items() if name in Choices.model_fields and text is not None}
+    try:
+        return Choices.model_validate({name: _value(name, text.strip()) for name, text in stated.items()})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0]) if problem["loc"] else "window"
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise Refusal(
+            f"The {name} “{stated[name]}” cannot be used: {reason[0].lower()}{reason[1:]}."
+        ) from None
+
+
+def as_text(choices: Choices) -> dict[str, str]:
+    """What `parse_choices` reads back as the same settings."""
+    return {name: _text(name, value) for name, value in choices.model_dump().items()}
+
+
+def _value(name: str, text: str) -> Any:
+    if not text:
+        return None
+    if name == "classes":
+        lines = [line for line in re.split(r"[\r\n]", text) if line.strip()]
+        return lines if len(lines) > 1 else next(csv.reader(lines, skipinitialspace=True))
+    if name == "size":
+        sides = re.split(r"\s*[x×,]\s*", text.lower())
+        return sides * 2 if len(sides) == 1 else sides
+    if name in ("mean", "std", "window"):
+        return re.split(r"\s*,\s*|\s+", text.strip("[]() "))
+    return text
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, tuple):
+        return "" if value is None else str(value)
+    if name == "classes":
+        return "\n".join(value)
+    if name == "size":
+        return "x".join(map(str, value)) if value[0] != value[1] else str(value[0])
+    return ",".join(repr(number).removesuffix(".0") for number in value)

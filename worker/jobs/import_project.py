@@ -1,0 +1,243 @@
+"""Brings a project its images and its model, for the first time or again with corrected settings."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+from sqlalchemy import delete
+from sqlalchemy.orm import Session
+
+from app import storage
+from app.database import lock, transaction
+from app.errors import Conflict, Refusal
+from app.jobs.records import Job
+from app.projects import service
+from app.projects.limits import limits
+from app.projects.records import Image, Import, Model, Project
+from app.projects.reports import Score
+from app.projects.requests import Order
+from app.review.service import start_extraction
+from conceptloop.data import Dataset, predict, sample_rows
+from conceptloop.images.decode import Photo, decode
+from conceptloop.images.entries import Listing
+from conceptloop.images.framing import Framing
+from conceptloop.images.layout import class_order, read_layout, respell
+from conceptloop.models.diagnosis import confusion, diagnose
+from conceptloop.models.spec import Advice
+from conceptloop.training import train
+from worker import importing
+from worker.context import JobContext
+from worker.importing import NewImage, Taken
+from worker.loading import dataset_of, store_model
+from worker.teacher import Teacher, complete_choices, make_teacher, read_weights, source_project
+
+_SCORED = 500  # images: enough to see that a model is loaded right, and the review need not wait for more
+
+
+def run(job: JobContext) -> None:
+    project, record = importing.begin(job)
+    order = record.order
+    job.progress(0, "Listing the files")
+    with _listed(order) as listing, importing.workspace(job, project) as folder:
+        job.progress(0.02, "Loading the model")
+        checkpoint = read_weights(order.weights) if order.weights else None
+        choices = complete_choices(order, checkpoint, {entry.label for entry in listing.entries})
+        listing = respell(listing, choices.classes or ())
+        classes = class_order(listing.entries, choices.classes, limit=limits().classes)
+        if len(classes) < 2:
+            raise Refusal(
+                f"There must be images of two or more classes.{importing.why_none(listing.skipped)}"
+            )
+        teacher = make_teacher(order, choices, checkpoint, classes, job.device)
+        del checkpoint
+
+        read = 0.6 if order.start == "weights" else 0.15  # the share of the job
+        taken = importing.take_in(
+            listing,
+            classes,
+            teacher.spec.framing,
+            folder,
+            lambda share: job.progress(
+                0.05 + (read - 0.05) * share, f"Reading {len(listing.entries):,} images"
+            ),
+        )
+        if len({image.label for image in taken.images}) < 2:
+            raise Refusal(f"Fewer than two classes have a usable image.{importing.why_none(taken.skipped)}")
+        spec = replace(teacher.spec, framing=replace(teacher.spec.framing, window=taken.window))
+        teacher = replace(teacher, spec=spec)
+        data = dataset_of(spec.size, taken.images)
+        if order.start != "weights":
+            _train(job, teacher, data, taken.images, order.epochs, since=read)
+            read = 0.9
+
+        rows = sample_rows(data.labels, max(_SCORED, 4 * len(classes)))
+        predicted = predict(
+            teacher.model,
+            data.take(rows),
+            lambda share: job.progress(read + (0.97 - read) * share, "Testing the model"),
+        ).argmax(1)
+        sample = [taken.images[row] for row in rows]
+        score = _score(sample, predicted, np.bincount(data.labels, minlength=len(classes)))
+        advice = (
+            _advise(job, teacher, classes, data.take(rows), sample, predicted)
+            if order.start == "weights"
+            else None
+        )
+        _save(
+            job,
+            project,
+            record,
+            teacher,
+            classes,
+            taken,
+            score,
+            advice,
+            dict(zip(rows.tolist(), predicted.tolist(), strict=True)),
+        )
+
+
+@contextmanager
+def _listed(order: Order) -> Iterator[Listing]:
+    if order.images.project_id is None:
+        with importing.open_files(order.images) as files:
+            yield read_layout(files, order.choices.classes or ())
+    else:
+        with transaction() as db:
+            source = source_project(db.get(Project, order.images.project_id))
+        yield importing.stored_listing(source)
+
+
+def _train(
+    job: JobContext,
+    teacher: Teacher,
+    data: Dataset,
+    images: Sequence[NewImage],
+    epochs: int | None,
+    *,
+    since: float,
+) -> None:
+    splits = np.array([image.split for image in images])
+    training, validation = (data.take(np.flatnonzero(splits == split)) for split in ("train", "val"))
+    if not len(validation):
+        raise Refusal("There are too few images to train a model: none is left over to validate it.")
+    train(
+        teacher.model,
+        training,
+        validation,
+        epochs=epochs,
+        resume=job.load_checkpoint(),
+        on_epoch=lambda _, checkpoint: job.save_checkpoint(checkpoint) if checkpoint else None,
+        progress=lambda share: job.progress(since + (0.9 - since) * share, "Training the model"),
+    )
+
+
+def _score(sample: Sequence[NewImage], predicted: np.ndarray, totals: np.ndarray) -> Score:
+    labels = np.array([image.label for image in sample])
+    counts = confusion(labels, predicted, len(totals))
+    right = (predicted == labels)[[image.split == "test" for image in sample]]
+    return Score(
+        images=len(sample),
+        accuracy=float(np.average(counts.diagonal() / counts.sum(1).clip(1), weights=totals)),
+        test_accuracy=float(right.mean()) if len(right) else None,
+        confusion=[(int(true), int(said), int(counts[true, said])) for true, said in np.argwhere(counts)],
+    )
+
+
+def _advise(
+    job: JobContext,
+    teacher: Teacher,
+    classes: Sequence[str],
+    data: Dataset,
+    sample: Sequence[NewImage],
+    predicted: np.ndarray,
+) -> Advice | None:
+    def photo(row: int, framing: Framing) -> Photo:
+        return decode(sample[row].packed.entry.file.read(), window=framing.known_window)
+
+    def reframe(framing: Framing, rows: np.ndarray) -> np.ndarray:
+        job.progress(0.97, "Looking for settings that fit the model better")
+        if framing == teacher.spec.framing:
+            return data.pictures[rows]
+        return np.stack([photo(row, framing).picture(framing) for row in rows])
+
+    width, height = photo(0, teacher.spec.framing).image.size
+    return diagnose(
+        teacher.model,
+        teacher.spec,
+        classes,
+        data.labels,
+        predicted,
+        reframe=reframe,
+        photo_size=(height, width),
+    )
+
+
+def _save(
+    job: JobContext,
+    project: Project,
+    record: Import,
+    teacher: Teacher,
+    classes: list[str],
+    taken: Taken,
+    score: Score,
+    advice: Advice | None,
+    predicted: dict[int, int],
+) -> None:
+    job.progress(0.98, "Saving")
+    order = record.order
+    obsolete = _folders(project, but=(f"images/{job.id}", f"checkpoints/{job.id}"))
+    model = store_model(project, teacher.model, teacher.spec, None)
+    with job.finish() as db:
+        project = db.get_one(Project, project.id)
+        lock(db, project)
+        _carry_report(db, order, taken)
+        _clear(db, job, project, record)
+        project.classes, project.counts = classes, taken.counts(len(classes))
+        db.add(model)
+        paths = [image.packed.entry.file.path for image in taken.images]
+        importing.record_images(db, project, taken.images, paths, predicted)
+        record = db.get_one(Import, record.id)
+        record.report = replace(taken.report(), model_notes=teacher.notes, score=score, advice=advice)
+        record.skipped = taken.skipped
+        obsolete += importing.release_uploads(db, order.images, order.weights)
+        db.flush()
+        db.refresh(project)
+        # Concepts of a model that is fed wrongly would only waste the expert's time.
+        if order.extract and not (advice and advice.fix):
+            start_extraction(db, project)
+        if order.extract and len(predicted) < len(taken.images):
+            service.score_images(db, project)
+        job.result = {"import_id": record.id, "images": len(taken.images), "accuracy": score.accuracy}
+    importing.discard(obsolete)
+
+
+def _folders(project: Project, *, but: Sequence[str]) -> list[str]:
+    """The project's stored files, by their folders, such as `masks/<id>`."""
+    inside = (key.removeprefix(project.prefix).split("/") for key in storage.keys(project.prefix))
+    return [project.prefix + folder for folder in {"/".join(parts[:2]) for parts in inside} - set(but)]
+
+
+def _carry_report(db: Session, order: Order, taken: Taken) -> None:
+    """What was said of the user's files stays true when their stored copies are imported again."""
+    source = db.get(Project, order.images.project_id) if order.images.project_id else None
+    if source and (first := service.current_import(db, source)) and first.report:
+        taken.skipped += first.skipped
+        scale = importing.SCALE_NOTE
+        taken.notes = list(
+            dict.fromkeys([*(n for n in first.report.notes if not n.startswith(scale)), *taken.notes])
+        )
+
+
+def _clear(db: Session, job: JobContext, project: Project, record: Import) -> None:
+    """Removes all that was made under the settings before."""
+    if service.is_rated(db, project):
+        raise Conflict(
+            "Concepts have been rated meanwhile. Correct the settings again, to get a new project."
+        )
+    service.cancel_jobs(db, project, but=job.id)
+    db.execute(delete(Model).where(Model.project_id == project.id))
+    db.execute(delete(Image).where(Image.project_id == project.id))
+    # Through their jobs, so that an import that failed cannot be retried over this one.
+    others = [each.job_id for each in service.imports_of(db, project) if each.id != record.id]
+    db.execute(delete(Job).where(Job.id.in_(others)))

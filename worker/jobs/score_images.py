@@ -1,0 +1,30 @@
+"""Gives the teacher's prediction to the images that an import did not score."""
+
+from sqlalchemy import select, update
+
+from app.database import transaction
+from app.projects.records import Image, Project
+from conceptloop.data import predict
+from worker.context import JobContext
+from worker.loading import load_classifier, load_dataset
+
+_AT_ONCE = 512  # each lot is saved by itself, so a job that is cut off loses no more
+
+
+def run(job: JobContext) -> None:
+    with transaction() as db:
+        project = db.get_one(Project, job.project_id)
+        unscored = Image.project_id == project.id, Image.predicted.is_(None)
+        images = db.execute(select(Image.id, Image.pack, Image.position, Image.label).where(*unscored)).all()
+    model = load_classifier(project.teacher, job.device)
+    for start in range(0, len(images), _AT_ONCE):
+        job.progress(start / len(images), f"Scoring {len(images):,} images")
+        lot = images[start : start + _AT_ONCE]
+        labels = predict(model, load_dataset(project, lot)).argmax(1).tolist()
+        with job.transaction() as db:
+            db.execute(
+                update(Image),
+                [{"id": row.id, "predicted": label} for row, label in zip(lot, labels, strict=True)],
+            )
+    with job.finish():
+        job.result = {"images": len(images)}

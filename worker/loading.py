@@ -1,0 +1,137 @@
+"""From records and storage to the method's models and datasets, and back."""
+
+import hashlib
+import math
+import os
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+import safetensors.torch
+import torch
+from sqlalchemy import Row, select
+from sqlalchemy.orm import Session
+
+from app import storage
+from app.projects.pictures import pictures_key
+from app.projects.records import Image, Model, Project
+from app.settings import settings
+from conceptloop.classifier import Classifier, pick_device
+from conceptloop.data import Dataset
+from conceptloop.images.framing import Size
+from conceptloop.models import catalog
+from conceptloop.models.networks import load_network, new_network
+from conceptloop.models.spec import ModelSpec, is_factory
+from conceptloop.models.weights import Tensors, read_checkpoint, to_safetensors
+from worker import cache
+
+Device = torch.device | str
+ImageRow = Row  # an image's columns, at a tenth of a record's cost
+
+
+class Located(Protocol):
+    @property
+    def pack(self) -> str: ...
+    @property
+    def position(self) -> int: ...
+    @property
+    def label(self) -> int: ...
+
+
+class StoredPictures:
+    """Reads only the rows that are asked for. Not memory-mapped: mapped pages would count as memory."""
+
+    def __init__(self, size: Size, images: Sequence[Located]) -> None:
+        self._shape = (*size, 3)
+        self._places = [(image.pack, image.position) for image in images]
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        pictures = np.empty((len(rows), *self._shape), np.uint8)
+        for picture, row in zip(pictures, rows, strict=True):
+            pack, position = self._places[row]
+            key = pictures_key(pack)
+            with storage.plain_errors(key), cache.path(key).open("rb", buffering=0) as file:
+                if os.preadv(file.fileno(), [picture], position * math.prod(self._shape)) < picture.size:
+                    raise FileNotFoundError(key)
+        return pictures
+
+
+def project_images(
+    db: Session, project_id: int, *, split: str | None = None, last_image_id: int | None = None
+) -> list[ImageRow]:
+    """In the order of their ids."""
+    query = select(*Image.__table__.columns).where(Image.project_id == project_id).order_by(Image.id)
+    if split is not None:
+        query = query.where(Image.split == split)
+    if last_image_id is not None:
+        query = query.where(Image.id <= last_image_id)
+    return list(db.execute(query))
+
+
+def load_dataset(project: Project, images: Sequence[Located]) -> Dataset:
+    return dataset_of(project.size, images)
+
+
+def dataset_of(size: Size, images: Sequence[Located]) -> Dataset:
+    return Dataset(StoredPictures(size, images), np.array([image.label for image in images], np.int64))
+
+
+def load_classifier(model: Model, device: Device) -> Classifier:
+    spec = model.spec
+    tensors = safetensors.torch.load(cache.read(model.weights_key))
+    built = load_network(spec.arch, tensors, size=spec.size, classes=max(2, spec.outputs))
+    return Classifier(built.network, mean=spec.mean, std=spec.std).to(_device(device))
+
+
+def new_classifier(
+    spec: ModelSpec, arch: str, *, pretrained: bool, device: Device
+) -> tuple[Classifier, ModelSpec]:
+    """Another architecture for the same pictures and classes. Seed torch first, for the same start."""
+    classes = max(2, spec.outputs)
+    built = new_network(arch, size=spec.size, classes=classes, pretrained=pretrained and pretrained_for(arch))
+    usual = catalog.usual(built.arch)
+    mean, std = (usual.mean, usual.std) if built.channels == 3 else ((0.5,), (0.5,))
+    if is_factory(arch) and arch == spec.arch:
+        mean, std = spec.mean, spec.std
+    model = Classifier(built.network, mean=mean, std=std)
+    new = replace(
+        spec, arch=built.arch, outputs=count_outputs(model, spec.size), mean=mean, std=std, code=built.code
+    )
+    return model.to(_device(device)), new
+
+
+def pretrained_for(arch: str) -> Tensors | bool:
+    """The weights from the folder that stands in for the download, or True for the download itself."""
+    folder, name = settings().pretrained, catalog.split_name(arch)[1]
+    for file in sorted(folder.iterdir()) if folder and folder.is_dir() else ():
+        if file.stem == name:
+            return read_checkpoint(file).tensors
+    return True
+
+
+def count_outputs(model: Classifier, size: Size) -> int:
+    with torch.no_grad():
+        return model.network(torch.zeros(2, model.mean.shape[1], *size, device=model.device)).numel() // 2
+
+
+def store_model(project: Project, classifier: Classifier, spec: ModelSpec, parent: Model | None) -> Model:
+    """Stores the weights. The caller adds the record, in the transaction that ends its job."""
+    weights = to_safetensors(classifier.network)
+    key = f"{project.prefix}models/{uuid.uuid4().hex}/weights.safetensors"
+    storage.put(key, weights)
+    return Model(
+        project_id=project.id,
+        parent_id=parent and parent.id,
+        spec=spec,
+        weights_key=key,
+        sha256=hashlib.sha256(weights).hexdigest(),
+    )
+
+
+def _device(device: Device) -> torch.device:
+    return pick_device(device) if isinstance(device, str) else device
