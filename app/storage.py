@@ -74,7 +74,7 @@ def stream(key: str) -> Iterator[bytes]:
     return read()
 
 
-def keys(prefix: str = "") -> Iterator[str]:
+def keys(prefix: str) -> Iterator[str]:
     """Every key under the folder `prefix`, in no particular order."""
     with plain_errors(prefix):
         for batch in store().list(prefix or None, chunk_size=1000):

@@ -23,7 +23,7 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-def until(condition: Callable[[], T | None], what: str, seconds: float = 180) -> T:
+def until(condition: Callable[[], T | None], what: str, seconds: float = 120) -> T:
     """Wait for something true. The limit only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):

@@ -67,14 +67,15 @@ def listen(engine: Engine, worker_id: str, run: Callable[[int, int], None], *, p
 
     @DBOS.workflow(name=_WORKFLOW)
     def attempt(job_id: int, number: int) -> None:
-        run(job_id, number)
+        DBOS.run_step({"name": "run"}, run, job_id, number)
 
+    # Before the launch, or DBOS would take a second to notice the queues.
+    for name, seconds in _POLLING_SECONDS.items():
+        _client(engine).register_queue(name, worker_concurrency=1, polling_interval_sec=seconds)
     DBOS.launch()
     logger = logging.getLogger("dbos")  # its lines go through our handler, as JSON
     logger.handlers.clear()
     logger.propagate = True
-    for name, seconds in _POLLING_SECONDS.items():
-        DBOS.register_queue(name, worker_concurrency=1, polling_interval_sec=seconds)
 
 
 def recover_tickets(living: Callable[[], Collection[str]]) -> None:

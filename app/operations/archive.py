@@ -157,7 +157,7 @@ def _continue_ids(connection: Connection) -> None:
 
 def _pack_files(archive: zipfile.ZipFile) -> int:
     count = 0
-    for key in storage.keys():
+    for key in storage.keys(""):
         if "/checkpoints/" in key:  # they come and go while jobs run
             continue
         with archive.open(_FILES + key, "w", force_zip64=True) as file:
