@@ -23,7 +23,6 @@ def create_app() -> FastAPI:
         version=version("conceptloop"),
         description="Everything that the pages do. Send an API token as `Authorization: Bearer TOKEN`.",
         openapi_url=None,  # app/reference serves it, to those who are signed in
-        max_body_size=SMALL_BODY,
         exception_handlers={HTTPException: error_response, RequestValidationError: error_response},
     )
     app.state.turns = asyncio.Semaphore(TURNS)
@@ -31,7 +30,7 @@ def create_app() -> FastAPI:
     app.mount("/static", StaticFiles(directory=STATIC))
     refusals: dict = {"4XX": {"model": Problem, "description": "Refused; `detail` says why"}}
     for module in feature_modules("api"):
-        app.include_router(module.router, responses=refusals)
+        app.include_router(module.router, responses=refusals, max_body_size=SMALL_BODY)
     for module in feature_modules("pages"):
-        app.include_router(module.router, include_in_schema=False)
+        app.include_router(module.router, include_in_schema=False, max_body_size=SMALL_BODY)
     return app

@@ -40,7 +40,7 @@ def plain_errors(key: str) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise Unavailable(f"The storage lacks the file {key}. Check that it is connected.") from error
-    except BaseError as error:
+    except (BaseError, OSError) as error:
         if "No space left on device" in str(error):  # obstore passes on no error number
             raise DiskFull from error
         raise Unavailable("The storage cannot be reached. Check that it is connected.") from error

@@ -86,13 +86,13 @@ class S3:
     """moto's server, which keeps its objects in memory."""
 
     def __init__(self) -> None:
-        port = free_port()
-        self.endpoint = f"http://127.0.0.1:{port}"
-        command = [sys.executable, "-m", "moto.server", "--host=127.0.0.1", f"--port={port}"]
+        self.port = free_port()
+        self.endpoint = f"http://127.0.0.1:{self.port}"
+        command = [sys.executable, "-m", "moto.server", "--host=127.0.0.1", f"--port={self.port}"]
         self.process = subprocess.Popen(
             command, env=os.environ | self._client(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         )
-        until(lambda: listening(port), "the S3 server")
+        until(lambda: listening(self.port), "the S3 server")
 
     def new_bucket(self) -> dict[str, str]:
         """Returns the variables that point Conceptloop at it."""

@@ -23,6 +23,8 @@ def read(key: str) -> bytes:
 def path(key: str) -> Path:
     """Open it soon: once the cache is full, the files that were used longest ago go."""
     if folder := storage.folder():
+        with storage.plain_errors(key):
+            (folder / key).stat()  # so that a share that is away is not taken for a damaged file
         return folder / key
     cached = _folder() / hashlib.sha256(key.encode()).hexdigest()
     try:

@@ -111,6 +111,7 @@ def page(browser, live):
 
 def assert_accessible(page):
     """axe-core finds nothing serious, in the light or in the dark."""
+    page.wait_for_load_state()
     page.evaluate(AXE.read_text())
     for scheme in ("dark", "light"):
         page.emulate_media(color_scheme=scheme)

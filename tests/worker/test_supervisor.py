@@ -1,0 +1,152 @@
+"""Real worker processes, on a job that needs no torch."""
+
+import os
+import signal
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+import pytest
+
+from app.database import transaction
+from app.errors import Refusal
+from app.jobs import service, waiting, workers
+from app.jobs.records import Job
+from app.settings import settings
+from benchmarks.services import until
+from tests.support.homes import using
+from tests.support.jobs import ended, enqueue, job_log, job_record
+from tests.support.live import Process, Server
+from worker import attempts
+
+
+@pytest.fixture
+def probes(home):
+    folder = Path(__file__).with_name("probes")
+    with using(PYTHONPATH=folder, CONCEPTLOOP_DEVICE="cpu", CONCEPTLOOP_TAKEOVER_SECONDS=5):
+        yield
+
+
+@pytest.fixture
+def start_worker(probes):
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(Process("worker"))
+
+
+def held_job(**arguments):
+    """A job that has saved a checkpoint and waits. Returns its id, its process, and what lets it go on."""
+    gate = settings().home / "gate"
+    job_id = enqueue(gate=str(gate), **arguments)
+    until(lambda: job_record(job_id).message == "At the gate", "the job to start")
+    return job_id, psutil.Process(int((settings().home / f"job-{job_id}.pid").read_text())), gate.touch
+
+
+def gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def assert_resumed_and_ended_once(job_id):
+    assert ended(job_id).result == {"resumed": True}
+    assert [line for line in job_log(job_id) if line.startswith("Ended")] == ["Ended: done."]
+
+
+def living():
+    with transaction() as db:
+        return workers.living(db)
+
+
+def test_quick_jobs_pass_a_long_one_and_long_ones_queue_until_it_is_cancelled(start_worker):
+    start_worker()
+    long_id, process, _ = held_job()
+    second_id = enqueue()
+
+    assert ended(enqueue(quick=True)).state == "done"
+    assert (job_record(long_id).state, job_record(second_id).state) == ("running", "queued")
+
+    with transaction() as db:
+        service.cancel(db, db.get(Job, long_id))
+    until(lambda: gone(process), "the cancelled job's process to end")
+    assert ended(second_id).state == "done"
+    assert job_record(long_id).state == "cancelled"
+
+
+def test_a_killed_job_resumes_but_one_that_always_dies_fails_with_a_message(start_worker):
+    start_worker()
+    job_id, process, release = held_job()
+    process.kill()
+    release()
+    assert_resumed_and_ended_once(job_id)
+
+    doomed = ended(enqueue(crash=True))
+    assert (doomed.state, doomed.attempt) == ("failed", attempts.MOST_SETBACKS)
+    assert "ended abruptly" in doomed.error
+
+
+def test_a_killed_workers_job_dies_with_it_and_another_worker_takes_over(start_worker):
+    first = start_worker()
+    job_id, process, release = held_job()
+    first.popen.kill()
+    start_worker()
+    until(lambda: gone(process), "the orphaned job to end itself")
+    release()
+    assert_resumed_and_ended_once(job_id)
+
+
+def test_a_frozen_worker_that_wakes_leaves_its_old_job_alone_and_works_on(start_worker):
+    frozen = start_worker()
+    job_id, process, release = held_job()
+    with transaction() as db:  # we hold SQLite's only write lock, so that they cannot freeze holding it
+        attempts.hold(db, job_id, job_record(job_id).attempt)
+        frozen.popen.send_signal(signal.SIGSTOP)
+        process.suspend()
+    try:
+        second = start_worker()
+        release()
+        ended(job_id)
+    finally:
+        process.resume()
+        frozen.popen.send_signal(signal.SIGCONT)
+
+    until(lambda: gone(process), "the stale job to end")
+    second.popen.terminate()
+    second.popen.wait()
+    assert ended(enqueue()).state == "done"
+    assert_resumed_and_ended_once(job_id)
+
+
+def test_sigterm_hands_the_job_over_and_a_waiting_command_brings_its_own_worker(start_worker):
+    first = start_worker()
+    job_id, _, release = held_job()
+    first.popen.terminate()
+
+    assert first.popen.wait() == 0
+    assert job_record(job_id).state == "queued"
+    assert living() == []
+
+    release()
+    assert service.wait(job_id) == {"resumed": True}
+    with pytest.raises(Refusal, match="unexpected error"):
+        service.wait(enqueue("no_such_kind"))
+    waiting.stop_temporary_worker()
+    assert living() == []
+
+
+def test_serve_replaces_its_killed_worker_and_leaves_none_behind_when_killed_itself(probes):
+    with Server() as server:
+        (first,) = until(living, "the server's worker")
+        os.kill(first.pid, signal.SIGKILL)
+        assert ended(enqueue()).state == "done"
+
+        (second,) = [psutil.Process(worker.pid) for worker in living() if worker.id != first.id]
+        server.popen.kill()
+        until(lambda: gone(second), "the worker to stop")
+
+
+def test_a_worker_refuses_a_device_that_is_not_there(probes):
+    with Process("worker", "--device", "cuda:99") as worker:
+        assert worker.popen.wait() == 1
+        assert "Error: The device cuda:99 cannot be used" in worker.log.read_text()
+    assert living() == []
