@@ -59,13 +59,15 @@ def review_page(request: Request, db: Db, project: ReviewerProject, user: Curren
         return render(
             request, "review/waiting.html", project=project, job=job, after=newest.id if newest else 0
         )
-    review = concepts.review(db, Viewer.of(db, user, project))
+    viewer = Viewer.of(db, user, project)
+    review = concepts.review(db, viewer)
     return render(
         request,
         "review/review.html",
         project=project,
         review=review,
         by_id={concept.id: concept for concept in review.concepts},
+        several=viewer.engineer and not alone(agreement(db, newest), user),
         stopped=job,
         drawing=_drawing(newest),
         owner=_owner(project, user),

@@ -4,21 +4,25 @@
 import { post } from "./requests.js";
 
 const RETRY = 2000;
-const HOPELESS = [404, 422]; // sending the same thing again cannot help
 
 export class Outbox extends EventTarget {
   #prefix;
   #address;
+  #isShown;
   #sending = false;
   #timer = null;
   #refused = new Set();
 
   /** `owner` keeps people who share a tablet apart. `address(id)` is where a concept's rating goes. */
-  constructor(owner, address) {
+  constructor(owner, address, isShown) {
     super();
     this.#prefix = `conceptloop/${owner}/`;
     this.#address = address;
+    this.#isShown = isShown;
     addEventListener("online", () => this.flush());
+    addEventListener("storage", ({ key, newValue }) => { // another tab has sent it
+      if (key?.startsWith(this.#prefix) && newValue === null) this.#tell("saved", { id: Number(key.slice(this.#prefix.length)) });
+    });
   }
 
   /** The ids of the concepts whose ratings have not arrived. One key each, so that tabs cannot overwrite each other. */
@@ -53,7 +57,11 @@ export class Outbox extends EventTarget {
       try {
         await post(this.#address(id), JSON.parse(sent));
       } catch (failure) {
-        const again = !HOPELESS.includes(failure.status);
+        if (failure.status === 404 && !this.#isShown(id)) { // its concept was deleted since the last visit
+          localStorage.removeItem(this.#prefix + id);
+          continue;
+        }
+        const again = failure.status !== 422; // text that cannot be stored waits until it is edited
         this.#tell("failed", { id, failure, again });
         if (again) {
           this.#flushIn(RETRY);

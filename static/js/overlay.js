@@ -12,7 +12,8 @@
 import { trace } from "./contour.js";
 
 const MARKER = "#ffc247";
-export const COLOURS = ["#ffc247", "#56b4e9", "#ff7f6b", "#4fd1a5", "#c79bff", "#f0e442", "#ff9ed2", "#7f9cff", "#b8d95a", "#f2f2f2"];
+// Steps of the golden angle keep any number of hues apart.
+const colourOf = (index) => `oklch(${[0.84, 0.72, 0.62][index % 3]} 0.15 ${80 + 137.5 * index})`;
 const WHOLE = [0, 0, 1, 1];
 const CACHE_SIZE = 120;
 
@@ -154,14 +155,15 @@ class ConceptOverlay extends HTMLElement {
     this.#regions.forEach((region, index) => {
       if (lit !== null && index !== lit) return;
       const path = placed(region.path);
-      const colour = several ? COLOURS[index % COLOURS.length] : MARKER;
+      const colour = several ? colourOf(index) : MARKER;
       if (lit === null && look.mode === "spotlight") fill(context, path, colour, look.strength * 0.55);
       if (lit !== null && look.mode === "spotlight") {
         const outside = new Path2D(path);
         outside.rect(0, 0, width, height);
         fill(context, outside, "#0a0d0c", look.strength);
       }
-      stroke(context, path, colour, lit === null ? 1 : 1.6, look.mode === "outline" ? 0.2 + 0.8 * look.strength : 1);
+      const thickness = Math.min(lit === null ? 1 : 1.6, this.clientWidth / 60);
+      stroke(context, path, colour, thickness, look.mode === "outline" ? 0.2 + 0.8 * look.strength : 1);
     });
 
     const frame = this.#box("frame");
@@ -179,8 +181,8 @@ function fill(context, path, colour, alpha) {
 
 // A dark line under the bright one shows on any photo.
 function stroke(context, path, colour, width, alpha) {
-  for (const [strokeStyle, extra, share] of [["#000", 1.4, 0.55], [colour, 0, 1]]) {
-    const lineWidth = (width + extra) * devicePixelRatio;
+  for (const [strokeStyle, wider, share] of [["#000", 2, 0.55], [colour, 1, 1]]) {
+    const lineWidth = width * wider * devicePixelRatio;
     Object.assign(context, { strokeStyle, lineWidth, globalAlpha: alpha * share }).stroke(path);
   }
 }
@@ -207,7 +209,7 @@ class ConceptMap extends HTMLElement {
     overlay.addEventListener("click", (event) => pin(overlay.regionAt(event)));
     overlay.addEventListener("pointerleave", () => show(pinned));
     keys.forEach((key, index) => {
-      key.querySelector(".swatch").style.background = COLOURS[index % COLOURS.length];
+      key.querySelector(".swatch").style.background = colourOf(index);
       key.addEventListener("pointerenter", () => show(index));
       key.addEventListener("pointerleave", () => show(pinned));
       key.addEventListener("click", () => pin(index));

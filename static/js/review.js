@@ -13,14 +13,14 @@ const concepts = steps.filter((step) => step.dataset.id);
 const summary = root.querySelector("#summary");
 const folded = root.querySelector("#folded");
 const trouble = document.querySelector("#trouble");
-const outbox = new Outbox(owner, (id) => `${api}/concepts/${id}/ratings`);
+const stepOf = (id) => document.getElementById(`concept-${id}`);
+const outbox = new Outbox(owner, (id) => `${api}/concepts/${id}/ratings`, stepOf);
 const TYPING_PAUSE = 700;
 const EXAMPLES_AT_ONCE = 4;
 
 let current = null;
 
-const stepOf = (id) => document.getElementById(`concept-${id}`);
-const linkTo = (step) => root.querySelector(`.rail a[href="#${step.id}"]`);
+const linkTo = (step) => root.querySelector(`.rail-list a[href="#${step.id}"]`);
 const field = (step, name) => step.querySelector(`[name=${name}]`);
 const chosen = (step) => step.querySelector(".choice[aria-pressed=true]");
 const answerOf = (step) => JSON.parse(step.dataset.answer);
@@ -40,7 +40,7 @@ function show(step) {
     linkTo(other).ariaCurrent = other === step ? "step" : null;
   }
   history.replaceState(null, "", `#${step.id}`);
-  linkTo(step).scrollIntoView({ block: "nearest", inline: "nearest" });
+  linkTo(step).scrollIntoView({ block: "nearest", inline: "center" });
   scrollTo(0, 0);
   if (!first) step.focus({ preventScroll: true });
   if (step === summary) refreshSummary();

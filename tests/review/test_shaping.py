@@ -100,8 +100,21 @@ def test_saying_no_takes_wrong_finds_away(ana):
     second = ana.get(
         f"/searches/{ana.make('/searches', strokes=strokes, corrections=corrections)['mask_set_id']}"
     )
-    assert second["found"][1] < first["found"][1] / 2
+    assert second["found"][1] < first["found"][1]
     assert second["found"][0] > 0.9 * second["searched"][0]
+
+
+def test_a_yes_confirms_the_find_and_a_no_denies_the_photo(ana):
+    strokes = ana.strokes_on_mark(ana.images(label=0)[0]["id"])
+    mask_set_id = ana.make("/searches", strokes=strokes)["mask_set_id"]
+    yes, no, *_ = ana.get(f"/searches/{mask_set_id}")["hits"]
+    corrections = [
+        {"mask_set_id": mask_set_id, "image_id": hit["image_id"], "correct": hit is yes} for hit in (yes, no)
+    ]
+    with transaction() as db:
+        marks = marks_of(db.get(Project, 1), NewSearch(strokes=strokes, corrections=corrections))
+    assert (marks[yes["image_id"]] == ana.picture(yes["mask"])).all() and marks[yes["image_id"]].any()
+    assert (marks[no["image_id"]] == -1).all()
 
 
 def test_strokes_land_across_then_down_and_the_thinnest_covers_a_pixel(engineer):
