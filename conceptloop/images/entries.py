@@ -41,12 +41,12 @@ class Listing:
 
 
 def split_named(name: str) -> Split | None:
-    return _SPLIT_NAMES.get(name.strip().casefold())
+    return _SPLIT_NAMES.get(folded(name).removesuffix("."))
 
 
 def folded(text: str) -> str:
-    """Equal for spellings that differ only in letter case, in spacing or in how accents are stored."""
-    return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
+    """Equal for spellings that differ only in letter case, width, spacing or how accents are stored."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def plural(count: int, noun: str) -> str:

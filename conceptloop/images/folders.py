@@ -24,7 +24,7 @@ def read_folders(images: Sequence[File], known: Collection[str] = ()) -> Listing
                 by_folder[folders[0]].append((folders[1:], file))
         # Training first: its classes tell a class that is alone in another split from a wrapper.
         for name in sorted(by_folder, key=lambda name: split_named(name) != "train"):
-            inner = _unwrap(by_folder[name], classes)
+            inner = _unwrap(by_folder[name], classes, within_split=True)
             found |= {file.path: (folders[0], split_named(name)) for folders, file in inner if folders}
             classes |= {folded(folders[0]) for folders, _ in inner if folders}
     else:
@@ -45,14 +45,14 @@ def split_of(path: str) -> Split | None:
     return next(filter(None, map(split_named, reversed(path.split("/")[:-1]))), None)
 
 
-def _unwrap(placed: list[Placed], classes: Collection[str]) -> list[Placed]:
+def _unwrap(placed: list[Placed], classes: Collection[str], *, within_split: bool = False) -> list[Placed]:
     """Drops the folders that hold nothing but further folders and a few stray files."""
     while True:
         top = {folders[0] for folders, _ in placed if folders}
         if len(top) != 1 or not any(len(folders) > 1 for folders, _ in placed):
             return placed
         (name,) = top
-        if folded(name) in classes or split_named(name):
+        if folded(name) in classes or (split_named(name) and not within_split):
             return placed
         placed = [(folders[1:], file) for folders, file in placed]
 

@@ -18,8 +18,8 @@ def read_layout(files: Sequence[File], known: Sequence[str] = ()) -> Listing:
     """The labelled images among `files`. Labels take the spelling of the `known` classes."""
     images = _images(files)
     listing = read_folders(images, known)
-    names = {folded(entry.label) for entry in listing.entries}
-    has_classes = len(names) >= 2 or bool(names & set(map(folded, known)))
+    names = {entry.label for entry in listing.entries}
+    has_classes = len(names) >= 2 or bool(set(map(folded, names)) & set(map(folded, known)))
     sheets = [file for file in files if file.path.lower().endswith(TABLE_SUFFIXES)]
     tables = _read_tables(sheets, images, needed=not has_classes)
     labelling = [table for table in tables if table.labelled]
@@ -64,8 +64,11 @@ def respell(listing: Listing, known: Sequence[str]) -> Listing:
         if found:
             parents[entry.label].add(above)
     spellings = defaultdict(list)
-    for name in [*known, *(name for name, _ in counts.most_common() if name not in known)]:
-        spellings[folded(name)].append(name)
+    # The training images' spelling set the order of the model's outputs.
+    trained = {entry.label for entry in listing.entries if entry.split == "train"}
+    found = sorted(counts.keys() - set(known), key=lambda name: (name not in trained, -counts[name], name))
+    for name in [*known, *found]:
+        spellings[folded(name).removesuffix(".")].append(name)
     renamed = {
         name: first
         for first, *others in spellings.values()

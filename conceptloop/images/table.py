@@ -10,9 +10,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import islice
-
-from charset_normalizer import from_bytes
 
 from conceptloop.errors import Refusal
 from conceptloop.images.decode import SUFFIXES
@@ -78,19 +77,24 @@ class Finder:
 
 def read_table(table: File, find: Finder, *, needed: bool) -> Table | None:
     """None for a table that is about something else. Where labels are `needed`, the table must give them."""
-    text = from_bytes(table.read(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
-        return None
-    found = _find_files_column(str(text), find)
+    try:
+        text = table.read().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        if not needed:
+            return None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Refusal(f"{table.path}, line {line}: the text is not UTF-8. Save it as “CSV UTF-8”.") from None
+    found = _find_files_column(text, find)
     if found is None:
         return None
     delimiter, file_column = found
-    lines = _parse(str(text), delimiter, table.path)
+    lines = _parse(text, delimiter, table.path)
     start, heading = _find_heading(lines, file_column, find)
     body = [line for line in lines[start:] if _cell(line[1], file_column) and line[1] != heading]
     columns = _name_columns(heading, body, file_column, table.path, needed=needed)
     stem = table.path.rpartition("/")[2].rpartition(".")[0]
     own_split = next(filter(None, map(split_named, re.split(r"[\W_]+", stem))), None)
+    suffixed = 2 * sum(cells[file_column].lower().endswith(SUFFIXES) for _, cells in body) > len(body)
     rows = []
     for number, cells in body:
         name, label, split, group = (
@@ -99,7 +103,12 @@ def read_table(table: File, find: Finder, *, needed: bool) -> Table | None:
         files = find(name, beside=table.path.rpartition("/")[0])
         if files and split and not split_named(split):
             raise Refusal(f"{table.path}, line {number}: the split “{split}” is not train, val or test.")
-        if files or label:
+        if any(mark in name + label for mark in "\r\n"):
+            raise Refusal(
+                f"{table.path}, line {number}: a cell runs over lines. Is a quotation mark left open?"
+            )
+        is_footer = not files and (not label or (suffixed and not name.lower().endswith(SUFFIXES)))
+        if not is_footer:
             rows.append(
                 Row(number, name, files, _whole(label), split_named(split) or own_split, _whole(group))
             )
@@ -122,7 +131,9 @@ def _cell(cells: list[str], column: int | None) -> str:
 
 
 def _whole(value: str) -> str | None:
-    """One empty cell makes pandas write a column of whole numbers as 1.0."""
+    """One empty cell makes pandas write a column of whole numbers as 1.0, and numpy writes 1.0e+00."""
+    if re.fullmatch(r"\d(\.\d+)?[eE]\+\d\d?", value):
+        value = f"{Decimal(value):f}"
     return re.sub(r"^(\d+)[.,]0+$", r"\1", value) or None
 
 

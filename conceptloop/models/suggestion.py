@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 
 from conceptloop.models.catalog import LIBRARIES, names
-from conceptloop.models.fitting import Fit, Shapes, fit, trained_size
+from conceptloop.models.fitting import Fit, Misfit, Shapes, fit, trained_size
 
 _ALIKE = 0.2  # members of one family share at least this much of their key names
 _COMMON = re.compile(
@@ -21,37 +22,50 @@ def suggest(given: Shapes) -> Fit | None:
     There are some 1,500. One member of each family is tried, and then the families that came close.
     """
     size = trained_size(given)
+    attempt = cache(lambda arch: fit(arch, given, size))
     for library in LIBRARIES:
-        close = []
-        for first, *others in _families(library, given):
-            result = fit(first, given, size)
-            if isinstance(result, Fit):
-                return result
-            if result.likeness >= _ALIKE:
-                close.append((result.likeness, others))
-        likeliest = max((likeness for likeness, _ in close), default=0)
-        others = [arch for likeness, others in close if likeness >= likeliest / 2 for arch in others]
-        for arch in sorted(others, key=_plainness):
-            if isinstance(result := fit(arch, given, size), Fit):
-                return result
+        likeness = {}
+        for family in _families(library, given):
+            result = attempt(family[0])
+            likeness[family] = 1 if isinstance(result, Fit) else result.likeness
+            if (
+                likeness[family] == 1
+                and (found := _first_fit(map(attempt, family)))
+                and _is_common(found.arch)
+            ):
+                return found
+        least = max(_ALIKE, max(likeness.values(), default=0) / 2)
+        close = sorted(
+            (arch for family in likeness if likeness[family] >= least for arch in family), key=_plainness
+        )
+        if found := _first_fit(map(attempt, close)):
+            return found
     return None
 
 
-def _families(library: str, given: Shapes) -> list[list[str]]:
+def _first_fit(results: Iterable[Fit | Misfit]) -> Fit | None:
+    return next((result for result in results if isinstance(result, Fit)), None)
+
+
+def _families(library: str, given: Shapes) -> list[tuple[str, ...]]:
     """Architectures by the module that defines them."""
     families = defaultdict(list)
     members = _timm_members(given) if library == "timm" else _torchvision_members()
     for module, name in members:
         families[module].append(f"{library}:{name}")
     return sorted(
-        (sorted(family, key=_plainness) for family in families.values()), key=lambda f: _plainness(f[0])
+        (tuple(sorted(family, key=_plainness)) for family in families.values()),
+        key=lambda f: _plainness(f[0]),
     )
 
 
 def _plainness(arch: str) -> tuple[bool, int, str]:
     """Of architectures with the same shapes, such as ViT and DeiT, the common one has the plainest name."""
-    name = arch.partition(":")[2]
-    return not _COMMON.match(name), len(name), name
+    return not _is_common(arch), len(arch), arch
+
+
+def _is_common(arch: str) -> bool:
+    return bool(_COMMON.match(arch.partition(":")[2]))
 
 
 def _torchvision_members() -> Iterator[tuple[str, str]]:
