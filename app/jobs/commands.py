@@ -21,7 +21,8 @@ def worker(
 ) -> None:
     """Run one more worker, on any host that reaches the database and the storage."""
     if check:
-        return _check()
+        _check()
+        return
     if device:
         os.environ["CONCEPTLOOP_DEVICE"] = device
     os.execv(local_worker.COMMAND[0], local_worker.COMMAND)

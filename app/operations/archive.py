@@ -67,6 +67,8 @@ def _restore(archive: zipfile.ZipFile) -> Counts:
     files = [name for name in archive.namelist() if name.startswith(_FILES) and not name.endswith("/")]
     if odd := next((name for name in files if {"", ".", ".."} & set(name.split("/"))), None):
         raise zipfile.BadZipFile(f"it has a file named {odd}")
+    if damaged := archive.testzip():
+        raise zipfile.BadZipFile(f"{damaged} does not match its checksum")
     with (
         tempfile.TemporaryDirectory(dir=settings().home) as scratch,
         _opened(Path(archive.extract(_RECORDS, scratch))) as copy,

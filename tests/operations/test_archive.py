@@ -1,0 +1,77 @@
+import zipfile
+
+import pytest
+from sqlalchemy import select
+
+from app import storage
+from app.database import all_tables, transaction
+from tests.support.clients import client_of, run_jobs
+from tests.support.homes import using
+from tests.support.jobs import bare_project
+from tests.support.runs import API, QUICK, rate
+
+
+def everything():
+    with transaction() as db:
+        records = {
+            table.name: db.execute(select(table).order_by(*table.primary_key)).all()
+            for table in all_tables().sorted_tables
+        }
+    return records, {key: storage.get(key) for key in storage.keys("")}
+
+
+def test_everything_moves_to_postgres_and_s3_and_back_and_work_goes_on(
+    after_run, cli, postgres, s3, tmp_path
+):
+    before = everything()
+    assert cli("backup", tmp_path / "first.zip").status == 0
+
+    team = {"CONCEPTLOOP_DATABASE_URL": postgres.new_database(), **s3.new_bucket()}
+    with using(CONCEPTLOOP_HOME=tmp_path / "team", **team):
+        assert cli("restore", tmp_path / "first.zip").status == 0
+        assert everything() == before
+        assert cli("backup", tmp_path / "second.zip").status == 0
+        rate(after_run, 1, 1.0)  # with the same session, and with ids that go on from the old ones
+        assert after_run.get(f"{API}/runs/1/report").status_code == 200
+
+    with using(CONCEPTLOOP_HOME=tmp_path / "alone", CONCEPTLOOP_DATABASE_URL=""):
+        assert cli("restore", tmp_path / "second.zip").status == 0
+        assert everything() == before
+
+
+def test_a_job_that_was_waiting_runs_after_a_restore(flagged, cli, homes, tmp_path):
+    flagged.post(f"{API}/runs", json=QUICK).raise_for_status()
+    cli("backup", tmp_path / "backup.zip")
+    with homes.new():
+        client_of()  # a server that has been started once has an administrator, and still counts as empty
+        assert cli("restore", tmp_path / "backup.zip").status == 0
+        assert [(job.kind, job.attempt, job.state) for job in run_jobs()] == [("retrain", 2, "done")]
+
+
+def test_neither_command_overwrites_anything(home, cli, tmp_path):
+    bare_project()
+    assert cli("backup", tmp_path / "backup.zip").status == 0
+    assert "exists" in cli("backup", tmp_path / "backup.zip").err
+    assert "never overwrites" in cli("restore", tmp_path / "backup.zip").err
+    assert [path.name for path in tmp_path.iterdir()] == ["backup.zip"]
+
+
+@pytest.mark.parametrize("damage", ["cut short", "flipped byte", "other zip", "escaping name", "no database"])
+def test_a_damaged_backup_is_refused_and_restores_no_record(homes, cli, tmp_path, damage):
+    file = tmp_path / "backup.zip"
+    with homes.new():
+        storage.put(f"{bare_project().prefix}file", b"precious")
+        cli("backup", file)
+    if damage == "cut short":
+        file.write_bytes(file.read_bytes()[:-100])
+    elif damage == "flipped byte":
+        file.write_bytes(file.read_bytes().replace(b"precious", b"previous"))
+    else:
+        name = {"other zip": "a.txt", "escaping name": "files/../../out", "no database": "records.db"}[damage]
+        with zipfile.ZipFile(file, "a" if damage == "escaping name" else "w") as archive:
+            archive.writestr(name, "something else entirely")
+
+    with homes.new():
+        result = cli("restore", file)
+        assert result.status == 1 and "backup" in result.err
+        assert everything()[0]["projects"] == []

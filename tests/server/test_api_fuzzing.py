@@ -1,0 +1,44 @@
+"""schemathesis sends every operation of the OpenAPI description fitting and unfitting requests."""
+
+import subprocess
+import sys
+
+import pytest
+
+from app.accounts import service, tokens
+from app.database import transaction
+from tests.support.live import Server
+
+# Real ids most of the time, or nearly every request would end at "no such project".
+CONFIG = """
+[dictionaries.ids]
+values = [1]
+
+[parameters]
+"path.project_id" = { dictionary = "ids", probability = 0.9 }
+"path.run_id" = { dictionary = "ids", probability = 0.7 }
+"path.concept_id" = { dictionary = "ids", probability = 0.7 }
+"path.image_id" = { dictionary = "ids", probability = 0.7 }
+"""
+
+
+@pytest.mark.slow
+def test_schemathesis_finds_no_server_error(after_run, tmp_path):
+    with transaction() as db:
+        secret = tokens.issue(db, service.local_user(db), "api", None)
+    (tmp_path / "schemathesis.toml").write_text(CONFIG)
+
+    with Server("serve", "--no-worker") as live:
+        command = [
+            *(sys.executable, "-m", "schemathesis.cli", "run", f"{live.url}/openapi.json"),
+            *("--header", f"Authorization: Bearer {secret}", "--checks", "not_a_server_error"),
+            *("--phases", "coverage,fuzzing", "--max-examples", "25", "--generation-deterministic"),
+        ]
+        # Last, the operations that take away the project, the token or the administrator's rights.
+        undoing = "^(delete_project|correct|apply_fix|revoke_token|change_person)_api"
+        for selection in ("--exclude-operation-id-regex", "--include-operation-id-regex"):
+            result = subprocess.run(
+                [*command, selection, undoing], cwd=tmp_path, capture_output=True, text=True
+            )
+            assert result.returncode == 0, result.stdout + result.stderr
+            print(result.stdout)
