@@ -120,4 +120,4 @@ def _outline(tile: Image.Image, region: np.ndarray, colour: str, box: Box = _WHO
 def _glow(tile: Image.Image, heat: np.ndarray) -> Image.Image:
     """Brightness rises with the heat, so that the map also reads in print and without colour vision."""
     dim = tile.convert("L").point(lambda level: level // 3).convert("RGB")
-    return ImageChops.screen(dim, ImageOps.colorize(_tile(heat), "black", "#fff6b0", "#d8431f", 20, 255, 130))
+    return ImageChops.screen(dim, ImageOps.colorize(_tile(heat), "black", "#fff6b0", "#d8431f", 50, 255, 165))

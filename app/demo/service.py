@@ -15,7 +15,7 @@ from conceptloop.synthetic import CLASSES, write_parts
 NAME = "demo"
 PARTS = 800  # a fifth is held out, which gives the check 80 of each class
 PHOTO = 192  # pixels; more than the model sees, as with real photos
-MODEL = Choices(arch="timm:test_resnet", size=(64, 64))  # a ResNet that a laptop trains in seconds
+MODEL = Choices(arch="timm:test_resnet", size=(80, 80))  # a ResNet that a laptop trains in seconds
 EPOCHS = 6
 
 

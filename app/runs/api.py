@@ -54,7 +54,7 @@ def get_run_picture(run: ProjectRun, name: str) -> Response:
 @router.post("/runs/{run_id}/harder", status_code=202)
 def try_harder(db: Db, user: CurrentUser, run: ProjectRun) -> list[RunOut]:
     """Start several runs with other settings, on this run's ratings and images."""
-    return [results.describe(started) for started in service.try_harder(db, run.project, user, run)]
+    return [results.describe(started) for started in service.try_harder(db, user, run)]
 
 
 @router.patch("/runs/{run_id}")

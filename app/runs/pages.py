@@ -81,7 +81,7 @@ def curves(request: Request, run: ProjectRun) -> Response:
 
 @router.post("/{run_id}/harder")
 def try_harder(db: Db, user: CurrentUser, run: ProjectRun) -> Response:
-    service.try_harder(db, run.project, user, run)
+    service.try_harder(db, user, run)
     return redirect(f"/projects/{run.project_id}/runs")
 
 

@@ -75,7 +75,7 @@ class Cut:
 
 @dataclass(frozen=True)
 class Outcome:
-    used: Options  # with the repair's own choices filled in
+    used: Options  # with the repair's own choices filled in, and the epochs that it ran
     teacher_importance: dict[int, float]  # by concept id
     student_importance: dict[int, float]
     ias_before: float

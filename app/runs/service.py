@@ -77,11 +77,11 @@ def _enqueue(db: Session, run: Run, user: User) -> Run:
     return run
 
 
-def try_harder(db: Session, project: Project, user: User, origin: Run) -> list[Run]:
+def try_harder(db: Session, user: User, origin: Run) -> list[Run]:
     """Several settings on the same ratings and images, as one job each, so that workers can share them."""
-    lock(db, project)
+    lock(db, origin)
     used = outcome_of(origin).used
-    tries = [run for run in list_runs(db, project) if run.origin_id == origin.id]
+    tries = [run for run in list_runs(db, origin.project) if run.origin_id == origin.id]
     if under_way := [run for run in reversed(tries) if run.job.active]:
         return under_way
     # A head alone and CoRe alone are the weak repairs: harder means the default one.

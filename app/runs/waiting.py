@@ -26,7 +26,7 @@ def retrain(name: str, *, harder: bool, **options: Any) -> Results:
         first = service.start_run(db, project, local_user(db), asked)
     waiting.watch(first.job_id)
     with transaction() as db:
-        tries = service.try_harder(db, project, local_user(db), db.get_one(Run, first.id)) if harder else []
+        tries = service.try_harder(db, local_user(db), db.get_one(Run, first.id)) if harder else []
     for run in tries:
         waiting.watch(run.job_id)
     with transaction() as db:

@@ -2,7 +2,7 @@
 
 import copy
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from importlib.metadata import version
 
@@ -162,7 +162,7 @@ def _train(
         on_epoch=on_epoch,
         progress=_step(job, 0.02, 0.85, "Training"),
     )
-    return used, [epoch for epoch in epochs if epoch.kept][-1]
+    return replace(used, epochs=len(epochs)), [epoch for epoch in epochs if epoch.kept][-1]
 
 
 def _step(job: JobContext, start: float, end: float, message: str) -> Progress:

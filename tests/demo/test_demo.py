@@ -1,0 +1,51 @@
+import pytest
+
+from app.database import transaction
+from app.demo import service
+from app.errors import Conflict
+from app.projects.records import Project
+from tests.support.clients import run_jobs
+from tests.support.live import Server, assert_accessible, open_page
+
+
+@pytest.fixture
+def few_parts(monkeypatch):
+    for name, value in {"PARTS": 40, "PHOTO": 48, "EPOCHS": 1}.items():
+        monkeypatch.setattr(service, name, value)
+
+
+def test_the_first_page_shows_progress_and_then_the_way_to_the_review(client, few_parts):
+    first = f"/projects/{service.ensure_demo()}/demo"
+    assert "<job-progress" in client.get(first).text
+    run_jobs()
+    assert "Open the review" in client.get(first).text
+    assert client.get(f"{first}/marked.png").headers["content-type"] == "image/png"
+
+
+def test_a_second_start_finds_the_same_project(client, few_parts):
+    assert service.ensure_demo() == service.ensure_demo()
+    assert len(client.get("/api/jobs").json()) == 1
+
+
+def test_a_users_own_project_is_not_taken_for_the_demo(imported):
+    with transaction() as db:
+        project = db.get(Project, imported.id)
+        project.name, project.classes = service.NAME, ["cat", "dog"]
+    with pytest.raises(Conflict, match="Rename it"):
+        service.ensure_demo()
+
+
+@pytest.mark.slow
+def test_the_demo_learns_the_mark_and_one_click_fixes_it(home, browser, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with Server("demo") as live, open_page(browser, live, signed_in=False) as page:
+        page.goto(live.link)
+        assert_accessible(page)
+        page.get_by_role("link", name="Open the review").click()
+        page.get_by_role("button", name="Should not matter").click()
+        page.get_by_role("link", name="Finish and retrain").click()
+        page.get_by_role("button", name="Retrain").click()
+        page.locator(".verdict").wait_for()
+        results = live.client().get("/api/projects/1/runs/1/results").json()
+    assert results["headline"]["before"]["value"] > 0.9
+    assert results["verdict"] == "fixed"
