@@ -8,13 +8,13 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from conceptloop import edits
-from conceptloop.census import Census
+from conceptloop.census import SMALL, Census
 from conceptloop.data import Dataset, sample_rows
 from conceptloop.guidance import Guidance
 
 _SAMPLE = 2000  # pictures that donors are drawn from
 _TOUCHING = 0.2  # of a concept's border: with this much in common, two are parts of one thing
-_SPOT = 0.12  # of the picture: more cannot be filled from its surroundings
+_PIECE = 0.04  # where the flagged concepts are too large together, more is taken for a piece of a region
 _REGION = 0.75  # more cannot be replaced without replacing the label too
 
 
@@ -45,7 +45,8 @@ class Plan:
         rows = sample_rows(data.labels, _SAMPLE)
         census = Census.of(data.take(rows))
         groups = _touching(census, [value for value in guidance.to_cut if census.area([value]).any()])
-        spots = [group for group in groups if census.usual_area(group) <= _SPOT]
+        largest = SMALL if census.usual_area(guidance.to_cut) <= SMALL else _PIECE
+        spots = [group for group in groups if census.usual_area(group) <= largest]
         wide = [value for group in groups if group not in spots for value in group]
 
         def artefact(values: list[int], kind: Literal["spot", "region", "look"]) -> Artefact:
@@ -58,7 +59,7 @@ class Plan:
             taken = [*guidance.flagged, *guidance.approved]
             artefacts.append(artefact(wide + _stand_ins(data.take(rows), census, wide, taken), "region"))
         artefacts += [artefact(group, "spot") for group in spots]
-        return cls(artefacts, [value for value in guidance.approved if census.usual_area([value]) <= _SPOT])
+        return cls(artefacts, [value for value in guidance.approved if census.usual_area([value]) <= SMALL])
 
 
 def _touching(census: Census, values: list[int]) -> list[list[int]]:

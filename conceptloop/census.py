@@ -8,7 +8,8 @@ import numpy as np
 from conceptloop.data import Dataset, chunks
 from conceptloop.importance import VALUES
 
-_SPECK = 0.15  # of a concept's usual area: a picture with less has only stray pixels of it
+SMALL = 0.12  # of the picture: a concept up to this size is a spot, which its surroundings can fill
+SPECK = 0.15  # of a concept's usual area: a picture with less has only stray pixels of it
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Census:
 
     def least_area(self, values: Iterable[int]) -> float:
         """A picture with more than this carries the concept."""
-        return _SPECK * self.usual_area(values)
+        return SPECK * self.usual_area(values)
 
     def carriers(self, values: Iterable[int]) -> np.ndarray:
         values = list(values)

@@ -23,6 +23,8 @@ from conceptloop.verdict import FEWEST, Answers, Edit, Evidence, Trial
 
 _PICTURES = 1000
 _PAIRS = 12
+_LOPSIDED = 0.1  # a concept's area in the class with least of it, over that in the class with most
+_RARE = 0.02  # classes whose shares of carriers differ by less have no counter-examples
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,11 @@ def check(
         Trial(edit, list(values), *(_answers(own) for own in torch.cat(parts, 1)))
         for (edit, values), parts in logits.items()
     ]
-    evidence = Evidence(classes, test.labels.tolist(), trials, _natural(test, donors, plan))
+    taught = Census.of(donors.sample(_PICTURES))
+    wide = [artefact for artefact in plan.artefacts if artefact.kind != "spot"]
+    entangled = any(_is_entangled(taught, artefact) for artefact in wide)
+    natural = _natural(Census.of(test), taught, plan, guidance)
+    evidence = Evidence(classes, test.labels.tolist(), trials, natural, entangled)
     return Checked(evidence, [pair for _, pair in pairs], rows)
 
 
@@ -158,13 +164,23 @@ def _most_telling(pairs: list[tuple[int, CheckPair]]) -> list[tuple[int, CheckPa
     return (failures + by_rank[1] + by_rank[2])[:_PAIRS]
 
 
-def _natural(test: Dataset, donors: Dataset, plan: Plan) -> list[int]:
+def _is_entangled(taught: Census, artefact: Artefact) -> bool:
+    """Whether much of the artefact is in concepts that one class nearly always shows and another never does."""
+    areas = np.array(
+        [taught.by_class(taught.area([value]))[np.unique(taught.labels)] for value in artefact.values]
+    )
+    lopsided = areas.min(1) < _LOPSIDED * areas.max(1)
+    return bool(areas[lopsided].sum(0).max() > areas.sum(0).max() / 2)
+
+
+def _natural(census: Census, taught: Census, plan: Plan, guidance: Guidance) -> list[int]:
     """Rows that have an artefact that their class mostly lacks in training, or lack one that it mostly has."""
-    census, taught = Census.of(test), Census.of(donors.sample(_PICTURES))
-    against = np.zeros(len(test), bool)
+    against = np.zeros(len(census.labels), bool)
     for artefact in plan.artefacts:
-        shares = taught.by_class(taught.area(artefact.values) > artefact.least_area, test.labels.max() + 1)
-        if np.ptp(shares) > 0.02:
+        values = [value for value in artefact.values if value in guidance.flagged]
+        least = taught.usual_area(values) / 2 if artefact.kind != "spot" else artefact.least_area
+        shares = taught.by_class(taught.area(values) > least, census.labels.max() + 1)
+        if np.ptp(shares) > _RARE:
             usual = shares > (shares.min() + shares.max()) / 2
-            against |= (census.area(artefact.values) > artefact.least_area) != usual[test.labels]
+            against |= (census.area(values) > least) != usual[census.labels]
     return np.flatnonzero(against).tolist()

@@ -7,11 +7,27 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from conceptloop.layers import PIXELS
+from conceptloop.classifier import Classifier
+from conceptloop.layers import PIXELS, tapped
 from conceptloop.passes import Size
 from conceptloop.segmenter import Segmenter
 
+SAY = [1]
 _COLOUR_FLOOR = 0.04  # least spread of a colour channel: in grey photos the rest is compression noise
+
+
+def read_maps(model: Classifier, layers: Sequence[str], pictures: Tensor) -> dict[int, Tensor]:
+    with tapped(model, layers, pictures, lambda _, grid: grid.clone()) as maps, torch.no_grad():
+        model(pictures)
+    return maps
+
+
+def draw_points(
+    maps: dict[int, Tensor], odds: Tensor, count: int, generator: torch.Generator
+) -> list[Tensor]:
+    """The descriptors of `count` pixels a picture, drawn by their `odds`: weights or a region."""
+    points = torch.multinomial(odds.flatten(1) + 1e-12, count, replacement=True, generator=generator)
+    return read_points(maps, points, (odds.shape[2], odds.shape[3]))
 
 
 def read_points(maps: dict[int, Tensor], points: Tensor, size: Size) -> list[Tensor]:
@@ -53,14 +69,23 @@ class Descriptors:
         for layer, spread in zip(layers, spreads, strict=True):
             floor = _COLOUR_FLOOR if layer == PIXELS else 0.05 * float(spread.mean()) + 1e-12
             scales.append(1 / spread.clamp(min=floor) / (len(spread) ** 0.5 if balance else 1))
-        scale = torch.cat(scales)
+        scale = torch.cat([own * w for own, w in zip(scales, [*SAY, *[1] * 20])])
         return cls(list(layers), channels, points.mul_(scale), mean, scale)
+
+    def scaled(self, part: Sequence[Tensor]) -> Tensor:
+        """Further results of `read_points`, on the same scale."""
+        return (torch.cat(list(part), 1) - self.mean) * self.scale
+
+    def detector(self, weights: Tensor, bias: Tensor) -> Segmenter:
+        """The segmenter that gives 1 where `points @ weights + bias` is positive, and 0 elsewhere."""
+        sides = torch.arange(2, device=weights.device)
+        return self.linear(weights * sides[:, None], bias * sides, sides)
 
     def linear(self, weights: Tensor, bias: Tensor, values: Tensor) -> Segmenter:
         """The segmenter whose scores are `points @ weights.T + bias`."""
         raw = weights * self.scale
         return Segmenter(
-            self.layers, list(raw.split(self.channels, 1)), bias - raw @ self.mean, values.byte()
+            self.layers, list(raw.split(self.channels, 1)), bias - raw @ self.mean, values.byte(), []
         )
 
     def nearest(self, centroids: Tensor, values: Tensor) -> Segmenter:

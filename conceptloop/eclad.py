@@ -2,24 +2,31 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from scipy.cluster import hierarchy
 from torch import Tensor
 from torch.nn import functional
 
+from conceptloop import edits
 from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset, batches
-from conceptloop.descriptors import Descriptors, read_points
+from conceptloop.data import Dataset, batches, load
+from conceptloop.descriptors import Descriptors, draw_points, read_maps
 from conceptloop.importance import sensitivity
-from conceptloop.kmeans import kmeans
+from conceptloop.kmeans import kmeans, membership
 from conceptloop.layers import PIXELS, find_layers, tapped
 from conceptloop.passes import tuned
 from conceptloop.progress import Progress, silent
 from conceptloop.segmenter import Segmenter
+from conceptloop.tighten import tighten
 
-_PICTURES = 480
-_POINTS = 30_000
-_MOST_CONCEPTS = 16
-_LEAST_GAIN = 0.01
+_PICTURES = 400
+_POINTS = 24_000
+_CLUSTERS = 16
+_SPARE = 6  # clusters beyond a number of concepts that was asked for, which merging takes away again
+_ALIKE = 0.8  # the cosine from which two centroids are one concept, such as a mark on dark and on bright
+_OBJECTS = 2  # the most unusual concepts, which are tightened
+_SHOWING = 12  # pictures to learn an object's edges from
 
 
 def fit_concepts(
@@ -32,32 +39,94 @@ def fit_concepts(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Segmenter:
-    """Clusters descriptors from a bounded sample of `data` into `count` concepts, or as many as it shows.
+    """Finds `count` concepts in a bounded sample of `data` or, without a count, as many as differ.
 
-    `authors` follows the published ECLAD: points drawn uniformly, and every channel with the same weight.
+    `authors` follows the published ECLAD: points drawn uniformly, every channel with the same weight,
+    and one cluster for each concept.
     """
     layers = list(layers or [PIXELS, *find_layers(model, data.size)])
     generator = torch.Generator(model.device).manual_seed(seed)
     sample = data.sample(_PICTURES, seed)
-    each = min(_POINTS // len(sample), data.size[0] * data.size[1] // 8 + 1)
-    parts = []
     with tuned(model, data.size):
-        for _, batch in batches(sample, model.device, progress):
-            with tapped(model, layers, batch.pictures, lambda _, grid: grid.clone()) as maps:
-                sensitivities, _ = sensitivity(model, batch.pictures)
-            odds = (
-                torch.ones_like(sensitivities).flatten(1) if authors else _odds(sensitivities, maps, layers)
-            )
-            points = torch.multinomial(odds, each, replacement=True, generator=generator)
-            parts.append(read_points(maps, points, data.size))
-    descriptors = Descriptors.standardise(layers, parts, balance=not authors)
-    del parts
-    centroids = kmeans(descriptors.points, count or _MOST_CONCEPTS, generator)
-    return descriptors.nearest(centroids, torch.arange(1, len(centroids) + 1, device=model.device))
+        descriptors = _sample_descriptors(model, sample, layers, authors, generator, progress)
+        if authors:
+            centroids = kmeans(descriptors.points, count or 10, generator)
+            return descriptors.nearest(centroids, torch.arange(1, len(centroids) + 1, device=model.device))
+        centroids = kmeans(descriptors.points, count + _SPARE if count else _CLUSTERS, generator)
+        clusters = descriptors.nearest(centroids, _merge(centroids, count))
+        objects = _find_objects(model, sample, descriptors, centroids, clusters, generator)
+    if count:
+        # The objects take their places among the concepts that were asked for.
+        objects = objects[: count // 4]
+        clusters = descriptors.nearest(centroids, _merge(centroids, count - len(objects)))
+    for centroid, detector in objects:
+        clusters = clusters.claiming(detector, int(clusters.values[centroid]))
+    return clusters
 
 
-def _odds(sensitivities: Tensor, maps: dict[int, Tensor], layers: list[str]) -> Tensor:
-    """Half of the points fall anywhere, and half where the model is most sensitive."""
-    peaks = functional.avg_pool2d(sensitivities, 3, 1, 1).flatten(1)
-    peaks = (peaks / peaks.amax(1, keepdim=True).clamp(min=1e-30)).pow(3)
-    return 1 + peaks / peaks.mean(1, keepdim=True).clamp(min=1e-30)
+def _sample_descriptors(
+    model: Classifier,
+    sample: Dataset,
+    layers: list[str],
+    authors: bool,
+    generator: torch.Generator,
+    progress: Progress,
+) -> Descriptors:
+    each = min(_POINTS // len(sample), sample.size[0] * sample.size[1] // 8 + 1)
+    parts = []
+    for _, batch in batches(sample, model.device, progress):
+        with tapped(model, layers, batch.pictures, lambda _, grid: grid.clone()) as maps:
+            sensitivities, _ = sensitivity(model, batch.pictures)
+        odds = torch.ones_like(sensitivities) if authors else _odds(sensitivities)
+        parts.append(draw_points(maps, odds, each, generator))
+    return Descriptors.standardise(layers, parts, balance=not authors)
+
+
+def _odds(sensitivities: Tensor) -> Tensor:
+    """Half of the points fall anywhere, and half where the model is most sensitive: small things surface."""
+    peaks = functional.avg_pool2d(sensitivities, 3, 1, 1)
+    peaks = (peaks / peaks.amax((2, 3), keepdim=True).clamp(min=1e-30)).pow(3)
+    return 1 + peaks / peaks.mean((2, 3), keepdim=True).clamp(min=1e-30)
+
+
+def _merge(centroids: Tensor, count: int | None) -> Tensor:
+    """A mask value from 1 for each centroid, shared by those that point the same way."""
+    if len(centroids) == 1:
+        return torch.ones(1, device=centroids.device)
+    directions = functional.normalize(centroids.double().cpu() + 1e-12).numpy()
+    tree = hierarchy.linkage(directions, "average", "cosine")
+    if count:
+        values = hierarchy.fcluster(tree, count, "maxclust")
+    else:
+        values = hierarchy.fcluster(tree, 1 - _ALIKE, "distance")
+    return torch.from_numpy(values).to(centroids.device)
+
+
+def _find_objects(
+    model: Classifier,
+    sample: Dataset,
+    descriptors: Descriptors,
+    centroids: Tensor,
+    clusters: Segmenter,
+    generator: torch.Generator,
+) -> list[tuple[int, Segmenter]]:
+    """Of the centroids that lie farthest from the ordinary pixel, those that hold an object loosely."""
+    of_point = clusters.values[membership(descriptors.points, centroids).argmax(1)]
+    objects: list[tuple[int, Segmenter]] = []
+    tried: list[int] = []
+    for centroid in centroids.norm(dim=1).argsort(descending=True).tolist():
+        value = int(clusters.values[centroid])
+        if value in tried or len(tried) == _OBJECTS:
+            continue
+        counts = (of_point == value).view(len(sample), -1).sum(1).cpu().numpy()
+        rows = np.random.default_rng(value).permutation(np.flatnonzero(counts >= counts.max() / 4))[:_SHOWING]
+        pictures = load(sample, rows, model.device).pictures
+        maps = read_maps(model, clusters.layers, pictures)
+        masks = clusters.label_maps(maps, sample.size)
+        cluster, known = masks == value, edits.region_of(masks, tried)
+        tried.append(value)
+        if (edits.grow(cluster, 1) & known).flatten(1).any(1).float().mean() > 0.5:
+            continue  # it lies around an object that has been dealt with
+        if detector := tighten(pictures, maps, cluster, descriptors, generator):
+            objects.append((centroid, detector))
+    return objects

@@ -58,11 +58,16 @@ def blur(pictures: Tensor, radius: int) -> Tensor:
     return functional.avg_pool2d(pictures, 2 * radius + 1, 1, radius, count_include_pad=False)
 
 
+def contrast(pictures: Tensor, region: Tensor) -> Tensor:
+    """How far each pixel of the region stands out from the fill, `[B, 1, H, W]`."""
+    return (pictures - fill(pictures, region)).abs().amax(1, keepdim=True)
+
+
 def matte(donors: Tensor, region: Tensor) -> Tensor:
     """An opacity that keeps, of the region, only what stands out from the donor's own fill."""
-    difference = (donors - fill(donors, region)).abs().amax(1, keepdim=True)
-    typical = difference.sum((2, 3), keepdim=True) / region.sum((2, 3), keepdim=True).clamp(min=1)
-    return (2 * difference / typical.clamp(min=1e-3) - 0.5).clamp(0, 1)
+    contrasts = contrast(donors, region)
+    usual = contrasts.sum((2, 3), keepdim=True) / region.sum((2, 3), keepdim=True).clamp(min=1)
+    return (2 * contrasts / usual.clamp(min=1e-3) - 0.5).clamp(0, 1)
 
 
 def replace(pictures: Tensor, region: Tensor, donors: Tensor, donor_region: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from conceptloop import edits
-from conceptloop.census import Census
+from conceptloop.census import SMALL, Census
 from conceptloop.classifier import Classifier
 from conceptloop.data import Dataset, chunks, load, take_turns, to_bytes
 from conceptloop.findings import Effect
@@ -17,6 +17,8 @@ from conceptloop.passes import batch_size, tuned
 
 _TRIALS = 24  # pictures per edit
 _FIRST_LOOK = 8  # an edit that changes none of this many decisions is not tried further
+
+Kind = Literal["add", "erase"]
 
 
 @dataclass(frozen=True)
@@ -28,95 +30,98 @@ class Pair:
     predicted_after: int
 
 
-@dataclass(frozen=True)
 class _Trials:
-    """Edit `i` changes picture `targets[i]` inside the concept's mask in picture `shapes[i]`.
+    """The pictures on which one concept is added and erased, and those edits with their controls."""
 
-    It pastes the pixels of picture `sources[i]` there or, without sources, fills the region.
-    """
+    def __init__(self, data: Dataset, census: Census, value: int, inner: int | None) -> None:
+        self._data, self._value, self._inner = data, value, inner
+        self._small = census.usual_area([value]) <= SMALL
+        rng, labels, carriers = np.random.default_rng(value), census.labels, census.carriers([value])
+        self.home = int(census.by_class(census.area([value])).argmax())
 
-    value: int
-    targets: np.ndarray
-    shapes: np.ndarray
-    sources: np.ndarray | None
+        def draw(pool: np.ndarray) -> np.ndarray:
+            return take_turns(rng.permutation(np.flatnonzero(pool)), labels)[:_TRIALS]
 
-    def part(self, rows: slice) -> "_Trials":
-        sources = None if self.sources is None else self.sources[rows]
-        return _Trials(self.value, self.targets[rows], self.shapes[rows], sources)
+        own, others = draw(carriers & (labels == self.home)), draw(labels != self.home)
+        self.targets: dict[Kind, np.ndarray] = {"add": others if len(own) else own, "erase": own}
+        self._donors = np.resize(own, _TRIALS)
+        self._blanks = np.resize(draw(labels != self.home if carriers.all() else ~carriers), _TRIALS)
 
-    def pictures(self, data: Dataset, device: torch.device) -> Iterator[Tensor]:
-        for rows in chunks(len(self.targets), batch_size(device, data.size)):
-            pictures = load(data, self.targets[rows], device).pictures
-            masks = torch.from_numpy(data.masks_at(self.shapes[rows])).to(device)[:, None]
-            region = edits.grow(masks == self.value, edits.rim(data.size))
-            if self.sources is None:
-                yield edits.fill(pictures, region)
-            else:
-                yield edits.blend(pictures, load(data, self.sources[rows], device).pictures, region)
+    def edit(
+        self, kind: Kind, trials: slice, device: torch.device, *, control: bool = False
+    ) -> Iterator[Tensor]:
+        """A control erases the same shape somewhere else, or pastes it without the concept.
+
+        What it pastes is the picture's own fill or, for a large shape, part of a picture that lacks the concept.
+        """
+        numbers = np.arange(len(self.targets[kind]))[trials]
+        height, width = self._data.size
+        for part in chunks(len(numbers), batch_size(device, self._data.size)):
+            donors = load(self._data, self._donors[numbers[part]], device)
+            region = self._region(donors.masks)
+            if kind == "erase":
+                moved = region.roll((height // 3, width // 3), (2, 3)) if control else region
+                yield edits.fill(donors.pictures, moved)
+                continue
+            targets = load(self._data, self.targets[kind][numbers[part]], device).pictures
+            sources, alpha = donors.pictures, region
+            if self._small:  # a seam would look like a defect, whatever lies inside it
+                exact = donors.masks == self._value
+                alpha = edits.matte(donors.pictures, region) * exact
+                sources = edits.fill(targets, exact) if control else sources
+            elif control:
+                sources = load(self._data, self._blanks[numbers[part]], device).pictures
+            yield edits.blend(targets, sources, alpha)
+
+    def _region(self, masks: Tensor) -> Tensor:
+        rim = edits.rim(self._data.size)
+        region = edits.grow(masks == self._value, rim)
+        return region if self._inner is None else region & ~edits.grow(masks == self._inner, rim)
 
 
 def measure_effect(
-    model: Classifier, data: Dataset, census: Census, predicted: np.ndarray, value: int
+    model: Classifier,
+    data: Dataset,
+    census: Census,
+    predicted: np.ndarray,
+    value: int,
+    inner: int | None = None,
 ) -> Effect:
-    """The larger of the two effects, each net of a control edit of the same shape without the concept.
+    """The larger of the two effects, each net of its control. Call it inside `tuned`.
 
-    `predicted` holds the model's decisions on the untouched pictures. Call it inside `tuned`.
+    `predicted` holds the decisions on the untouched pictures. For a halo, `inner` is the concept that it
+    surrounds, which the edits then leave out.
     """
+    trials = _Trials(data, census, value, inner)
 
-    def changed(trials: _Trials) -> np.ndarray:
+    def changed(kind: Kind, part: slice, *, control: bool = False) -> list[bool]:
         with torch.no_grad():
-            decisions = [model(pictures).argmax(1) for pictures in trials.pictures(data, model.device)]
-        return torch.cat(decisions).cpu().numpy() != predicted[trials.targets] if decisions else np.zeros(0)
+            edited = trials.edit(kind, part, model.device, control=control)
+            decisions = [decision for pictures in edited for decision in model(pictures).argmax(1).tolist()]
+        return (np.array(decisions) != predicted[trials.targets[kind][part]]).tolist()
 
-    home, plans = _plan(census, value)
-    best = Effect(0.0, "add", home, 0)
-    for edit, (trials, control) in plans.items():
-        flips = changed(trials.part(slice(_FIRST_LOOK)))
-        net = 0.0
-        if flips.any():
-            flips = np.concatenate([flips, changed(trials.part(slice(_FIRST_LOOK, None)))])
-            net = max(0.0, float(flips.mean() - changed(control).mean()))
-        if net > best.value or not best.tried:
-            best = Effect(net, edit, home, len(flips))
-    return best
+    effects = []
+    for kind in trials.targets:
+        flips, net = changed(kind, slice(_FIRST_LOOK)), 0.0
+        if any(flips):
+            flips += changed(kind, slice(_FIRST_LOOK, None))
+            upset = sum(changed(kind, slice(None), control=True))
+            # Abbott's correction: of the decisions that the control leaves alone, the share that changes.
+            net = max(0, sum(flips) - upset) / max(len(flips) - upset, len(flips) / 2)
+        effects.append(Effect(net, kind, trials.home, len(flips)))
+    return max(effects, key=lambda effect: effect.value)
 
 
 def illustrate(model: Classifier, data: Dataset, value: int, effect: Effect, count: int = 3) -> list[Pair]:
     """Before and after pictures of the edit behind `effect`, those with a changed decision first."""
-    _, plans = _plan(Census.of(data), value)
-    if effect.edit not in plans:
+    trials = _Trials(data, Census.of(data), value, None)
+    rows = trials.targets[effect.edit][:_FIRST_LOOK]
+    if not len(rows):
         return []
-    trials = plans[effect.edit][0].part(slice(_FIRST_LOOK))
-    before = load(data, trials.targets, model.device).pictures
-    after = torch.cat(list(trials.pictures(data, model.device)))
+    before = load(data, rows, model.device).pictures
+    after = torch.cat(list(trials.edit(effect.edit, slice(_FIRST_LOOK), model.device)))
     with tuned(model, data.size, exact=True), torch.no_grad():
         decisions = model(before).argmax(1).tolist(), model(after).argmax(1).tolist()
-    columns = trials.targets.tolist(), to_bytes(before), to_bytes(after), *decisions
+    columns = rows.tolist(), to_bytes(before), to_bytes(after), *decisions
     pairs = [Pair(*fields) for fields in zip(*columns, strict=True)]
     return sorted(pairs, key=lambda pair: pair.predicted_before == pair.predicted_after)[:count]
-
-
-def _plan(census: Census, value: int) -> tuple[int, dict[Literal["add", "erase"], tuple[_Trials, _Trials]]]:
-    """The concept's own class, and each edit that can be tried, with its control."""
-    rng = np.random.default_rng(value)
-    labels, carriers = census.labels, census.carriers([value])
-    home = int(census.by_class(census.area([value])).argmax())
-
-    def draw(*choices: np.ndarray) -> np.ndarray:
-        """Rows from the first choice that has any."""
-        pool = next((choice for choice in choices if choice.any()), choices[-1])
-        return take_turns(rng.permutation(np.flatnonzero(pool)), labels)[:_TRIALS]
-
-    own = draw(carriers & (labels == home))
-    if not len(own):
-        return home, {}
-    plans: dict[Literal["add", "erase"], tuple[_Trials, _Trials]] = {}
-    others = draw(labels != home)
-    if len(others):
-        donors = np.resize(own, len(others))
-        blank = np.resize(draw(~carriers, labels != home), len(others))
-        plans["add"] = _Trials(value, others, donors, donors), _Trials(value, others, donors, blank)
-    # The control erases the same shapes from other pictures, where they miss the concept if they can.
-    blank = np.resize(draw(~carriers, labels != home, labels == home), len(own))
-    plans["erase"] = _Trials(value, own, own, None), _Trials(value, blank, own, None)
-    return home, plans

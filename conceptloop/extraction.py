@@ -104,7 +104,7 @@ def _findings(
             findings[value] = Finding(
                 importance=relevance / top if top else 0.0,
                 relevance=relevance,
-                effect=measure_effect(model, data, census, found.logits.argmax(1), value),
+                effect=measure_effect(model, data, census, found.logits.argmax(1), value, halos.get(value)),
                 share=census.by_class(census.carriers([value]), found.logits.shape[1]).tolist(),
                 area=census.usual_area([value]),
                 surrounds=halos.get(value),

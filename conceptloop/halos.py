@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from conceptloop import edits
-from conceptloop.census import Census
+from conceptloop.census import SMALL, Census
 from conceptloop.classifier import Classifier
 from conceptloop.data import Dataset, load
 from conceptloop.segmenter import Segmenter
@@ -13,7 +13,6 @@ from conceptloop.segmenter import Segmenter
 _PICTURES = 8
 _ENCLOSED = 0.4  # of the inner concept's border
 _LEFT = 0.15  # of a halo's pixels, once the inner concept is erased
-_LARGEST = 0.1  # of the picture, for an inner concept
 
 
 def find_halos(
@@ -30,7 +29,7 @@ def find_halos(
         rows = np.flatnonzero(census.carriers([inner]) & census.carriers([outer]))[:_PICTURES]
         core = halos.get(inner, inner)
         encloses = census.border_share(inner, outer) >= _ENCLOSED and outer not in (0, core, *halos)
-        if encloses and len(rows) and census.usual_area([core]) <= _LARGEST:
+        if encloses and len(rows) and census.usual_area([core]) <= SMALL:
             batch = load(data, rows, model.device)
             hole = edits.grow(batch.masks == core, edits.rim(data.size))
             after = segmenter.segment(model, edits.fill(batch.pictures, hole))

@@ -69,12 +69,13 @@ def teach_head(
             optimizer.step()
         with torch.no_grad():
             scored = score(logits(val_features), val_labels, val_groups)
-            if scored.merit >= best or not lesson.keeps_best:
+            kept = scored.merit >= best or not lesson.keeps_best
+            if kept:
                 best = scored.merit
                 head.weight.copy_(weight / scale)
                 if head.bias is not None:
                     head.bias.copy_(bias - head.weight @ mean)
-            on_epoch(Epoch(number, epochs, float(entropy), float(penalty), scored.accuracy), None)
+            on_epoch(Epoch(number, epochs, float(entropy), float(penalty), *scored, kept), None)
 
 
 def _collect(

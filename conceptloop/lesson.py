@@ -17,7 +17,6 @@ from conceptloop.swap import Swap
 
 _VALIDATION = 256  # pictures
 _WATCHED = 64  # pictures on which importance is followed, for ratings in between
-FREEZE = 0
 
 
 class Score(NamedTuple):
@@ -26,7 +25,10 @@ class Score(NamedTuple):
 
 
 class Lesson:
-    """With a `plan` it swaps concepts, and with a `strength` it adds the CoRe term to every n-th step."""
+    """It validates on the `plan`'s edits and, if it `swaps`, trains on them.
+
+    With a `strength` it adds the CoRe term to `every` n-th step, n times as heavily.
+    """
 
     def __init__(
         self,
@@ -36,13 +38,15 @@ class Lesson:
         *,
         flips: bool,
         plan: Plan | None = None,
+        swaps: bool = False,
         guidance: Guidance | None = None,
         strength: float = 0.0,
         every: int = 1,
         keeps_best: bool = True,
     ) -> None:
         self.model, self.data, self.keeps_best = model, data, keeps_best
-        self.swap = Swap(plan or Plan([], []), data.labels)
+        self._test_swap = Swap(plan or Plan([], []), data.labels)
+        self._swap = self._test_swap if swaps else Swap(Plan([], []), data.labels)
         self.weights = torch.zeros(VALUES, device=model.device)  # λ w_c by mask value
         self._val = (val if len(val) else data).sample(_VALIDATION)
         self._flips, self._guidance, self._strength, self._every = (
@@ -51,11 +55,6 @@ class Lesson:
             strength,
             every,
         )
-
-    def trained(self, parameters: list[Tensor]) -> list[Tensor]:
-        for p in parameters[:FREEZE]:
-            p.requires_grad_(False)
-        return parameters[FREEZE:]
 
     def begin_epoch(self) -> None:
         """A flagged concept is always penalised, and another only while its importance exceeds its rating."""
@@ -71,24 +70,24 @@ class Lesson:
         return self._active and step % self._every == 0
 
     def with_donors(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return np.concatenate([rows, self.swap.draw_donors(len(rows), rng)])
+        return np.concatenate([rows, self._swap.draw_donors(len(rows), rng)])
 
     def prepare(self, drawn: Batch) -> Batch:
         """From the pictures of `with_donors` to what the model trains on."""
-        count = len(drawn.labels) // (1 + len(self.swap.plan.artefacts))
-        batch = self.swap(drawn.part(slice(count)), drawn.part(slice(count, None)), pasted=count // 2)
+        count = len(drawn.labels) // (1 + len(self._swap.plan.artefacts))
+        batch = self._swap(drawn.part(slice(count)), drawn.part(slice(count, None)), pasted=count // 2)
         return augment(batch, flips=self._flips)
 
     def counterfactuals(self) -> Iterator[tuple[int, Batch]]:
         """The validation pictures with the flagged concepts swapped out (0) and swapped in (1)."""
         rng, device = np.random.default_rng(0), self.model.device
         for rows, batch in batches(self._val, device):
-            if not self.swap.plan.artefacts:
+            if not self._test_swap.plan.artefacts:
                 yield 0, batch
                 continue
             for added in (0, 1):
-                donors = load(self.data, self.swap.draw_donors(len(rows), rng), device)
-                yield added, self.swap(batch, donors, pasted=added * len(rows))
+                donors = load(self.data, self._test_swap.draw_donors(len(rows), rng), device)
+                yield added, self._test_swap(batch, donors, pasted=added * len(rows))
 
     def validate(self) -> Score:
         self.model.eval()

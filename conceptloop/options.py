@@ -29,3 +29,5 @@ class Epoch:
     loss: float  # cross-entropy
     penalty: float  # the CoRe term, times λ
     accuracy: float  # on the validation split; with flagged concepts, of its worst edited group
+    merit: float  # the same, finer grained: what epochs and runs are ranked on
+    kept: bool  # its weights are the ones to keep, so far

@@ -5,22 +5,23 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from conceptloop import edits
 from conceptloop.census import Census
 from conceptloop.classifier import Classifier
 from conceptloop.data import Batch, Dataset, batches, sample_rows
-from conceptloop.descriptors import Descriptors, read_points
+from conceptloop.descriptors import Descriptors, draw_points, read_maps
+from conceptloop.detector import separate
 from conceptloop.errors import Refusal
 from conceptloop.kmeans import kmeans
-from conceptloop.layers import PIXELS, find_layers, tapped
+from conceptloop.layers import PIXELS, find_layers
 from conceptloop.passes import tuned
 from conceptloop.segmenter import Segmenter
 
 _SPLIT_PICTURES = 96
 _SPLIT_POINTS = 96  # per picture
 _MARKED_POINTS = 400  # per picture, of each kind
+_CAUTION = 10  # strokes spill over, and most pixels are not the thing
 _OTHER_PICTURES = 32
 _OTHER_POINTS = 300  # per picture
 
@@ -69,13 +70,9 @@ def point(model: Classifier, data: Dataset, marks: Mapping[int, np.ndarray], *, 
     groups = strokes[::3], sure, unsure
     descriptors = Descriptors.standardise(reader.layers, [part for group in groups for part in group])
     inside, outside, unknown = descriptors.points.split([sum(len(p[0]) for p in group) for group in groups])
-    weights, bias = _separate(inside, outside)
-    scores = unknown @ weights + bias
-    weights, bias = _separate(
-        inside, torch.cat([outside, unknown[scores < (inside @ weights + bias).median() / 2]])
-    )
-    values = torch.arange(2, device=model.device)
-    return descriptors.linear(weights * values[:, None], bias * values, values)
+    weights, bias = separate(inside, outside, caution=_CAUTION)
+    unlike = unknown @ weights + bias < (inside @ weights + bias).median() / 2
+    return descriptors.detector(*separate(inside, torch.cat([outside, unknown[unlike]]), caution=_CAUTION))
 
 
 class _Reader:
@@ -87,31 +84,8 @@ class _Reader:
     def read(self, data: Dataset, regions: Callable[[Batch], list[Tensor]], count: int) -> list[list[Tensor]]:
         """For each batch and each of its regions, the descriptors of `count` points a picture."""
         parts = []
-        with tuned(self.model, data.size), torch.no_grad():
+        with tuned(self.model, data.size):
             for _, batch in batches(data, self.model.device):
-                with tapped(self.model, self.layers, batch.pictures, lambda _, grid: grid.clone()) as maps:
-                    self.model(batch.pictures)
-                for region in regions(batch):
-                    odds = region.flatten(1) + 1e-12
-                    points = torch.multinomial(odds, count, replacement=True, generator=self.generator)
-                    parts.append(read_points(maps, points, data.size))
+                maps = read_maps(self.model, self.layers, batch.pictures)
+                parts += [draw_points(maps, region, count, self.generator) for region in regions(batch)]
         return parts
-
-
-def _separate(inside: Tensor, outside: Tensor) -> tuple[Tensor, Tensor]:
-    """Logistic regression. `outside` weighs more: strokes spill over, and most pixels are not the thing."""
-    weights = inside.new_zeros(inside.shape[1], requires_grad=True)
-    bias = inside.new_zeros((), requires_grad=True)
-    optimizer = torch.optim.LBFGS([weights, bias], max_iter=40, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        missed = functional.softplus(-(inside @ weights + bias)).mean()
-        false = functional.softplus(outside @ weights + bias).mean()
-        total = missed + 10 * false + 0.02 * weights.square().sum()
-        total.backward()
-        return total
-
-    with torch.enable_grad():
-        optimizer.step(loss)
-    return weights.detach(), bias.detach()

@@ -49,11 +49,12 @@ def repair(
         train,
         val,
         flips=options.flips,
-        plan=Plan.of(train, guidance) if auto else None,
+        plan=Plan.of(train, guidance),
+        swaps=auto,
         guidance=guidance,
         strength=strength,
         every=_EVERY if auto else 1,
-        keeps_best=auto,  # without edits, the shortcut inflates the only score that there is
+        keeps_best=auto,
     )
     if head_only:
         head.teach_head(
@@ -63,6 +64,7 @@ def repair(
         training.teach(
             lesson,
             epochs=epochs,
+            may_stop=auto and options.epochs is None,
             learning_rate=rate,
             seed=options.seed,
             resume=resume,

@@ -30,6 +30,8 @@ class Segmenter:
     weights: list[Tensor]  # per layer [scores, channels], with the standardisation folded in
     bias: Tensor  # [scores]
     values: Tensor  # uint8 [scores]; scores may share a value
+    # The last scores take no part in the contest. Each claims, where it is positive, pixels of this value.
+    within: list[int]
 
     @property
     def count(self) -> int:
@@ -37,15 +39,23 @@ class Segmenter:
 
     def to(self, device: torch.device) -> "Segmenter":
         weights = [weight.to(device) for weight in self.weights]
-        return Segmenter(self.layers, weights, self.bias.to(device), self.values.to(device))
+        return Segmenter(self.layers, weights, self.bias.to(device), self.values.to(device), self.within)
+
+    def claiming(self, detector: "Segmenter", within: int) -> "Segmenter":
+        """Adds a concept: the pixels with the value `within` on which the detector's last score is positive."""
+        weights = [
+            torch.cat([own, new[-1:]]) for own, new in zip(self.weights, detector.weights, strict=True)
+        ]
+        bias = torch.cat([self.bias, detector.bias[-1:]])
+        values = torch.cat([self.values, self.values.new_tensor([self.count + 1])])
+        return Segmenter(self.layers, weights, bias, values, [*self.within, within])
 
     def projecting(self, model: Classifier, pictures: Tensor) -> AbstractContextManager[dict[int, Tensor]]:
         """Collects, during the caller's pass over `pictures`, the projections that `label` takes."""
+        return tapped(model, self.layers, pictures, self.project)
 
-        def project(index: int, grid: Tensor) -> Tensor:
-            return (grid.permute(0, 2, 3, 1) @ self.weights[index].T).permute(0, 3, 1, 2)
-
-        return tapped(model, self.layers, pictures, project)
+    def project(self, layer: int, grid: Tensor) -> Tensor:
+        return (grid.permute(0, 2, 3, 1) @ self.weights[layer].T).permute(0, 3, 1, 2)
 
     def label(self, projections: dict[int, Tensor], size: Size) -> Tensor:
         """The masks, uint8 `[B, 1, H, W]`."""
@@ -55,7 +65,14 @@ class Segmenter:
                 part = functional.interpolate(part, size, mode="bilinear")
             scores = part + self.bias.view(-1, 1, 1) if scores is None else scores.add_(part)
         assert scores is not None
-        return self.values[scores.permute(0, 2, 3, 1).max(-1).indices][:, None]
+        rivals = len(self.values) - len(self.within)
+        masks = self.values[scores.permute(0, 2, 3, 1)[..., :rivals].max(-1).indices]
+        for score, within in enumerate(self.within, rivals):
+            masks = torch.where((masks == within) & (scores[:, score] > 0), self.values[score], masks)
+        return masks[:, None]
+
+    def label_maps(self, maps: dict[int, Tensor], size: Size) -> Tensor:
+        return self.label({layer: self.project(layer, grid) for layer, grid in maps.items()}, size)
 
     def segment(self, model: Classifier, pictures: Tensor) -> Tensor:
         with self.projecting(model, pictures) as projections, torch.no_grad():
@@ -71,7 +88,8 @@ class Segmenter:
 
     def to_bytes(self) -> bytes:
         layers = torch.tensor(list(json.dumps(self.layers).encode()), dtype=torch.uint8)
-        tensors = {"layers": layers, "bias": self.bias, "values": self.values}
+        within = torch.tensor(self.within, dtype=torch.uint8)
+        tensors = {"layers": layers, "bias": self.bias, "values": self.values, "within": within}
         tensors |= {f"weights.{index}": weight for index, weight in enumerate(self.weights)}
         return safetensors.torch.save({name: t.cpu().contiguous().clone() for name, t in tensors.items()})
 
@@ -80,4 +98,4 @@ class Segmenter:
         tensors = safetensors.torch.load(stored)
         layers = json.loads(tensors["layers"].numpy().tobytes())
         weights = [tensors[f"weights.{index}"] for index in range(len(layers))]
-        return cls(layers, weights, tensors["bias"], tensors["values"])
+        return cls(layers, weights, tensors["bias"], tensors["values"], tensors["within"].tolist())

@@ -16,6 +16,7 @@ from conceptloop.data import Batch, balanced_rows
 
 PASTE = "mix"
 RIM = 1.0
+REGION = "replace"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Swap:
         """Rows of `count` donors for each artefact in turn."""
         drawn = [
             rng.choice(artefact.carriers, count)
-            if artefact.kind == "spot"
+            if artefact.kind == "spot" or (REGION == "spot" and artefact.kind == "region")
             else balanced_rows(self.labels, count, rng)
             for artefact in self.plan.artefacts
         ]
@@ -45,7 +46,7 @@ class Swap:
             own, theirs = artefact.region(batch.masks), artefact.region(given.masks)
             if artefact.kind == "look":
                 pictures = edits.restyle(pictures, given.pictures)
-            elif artefact.kind == "region":
+            elif artefact.kind == "region" and REGION == "replace":
                 region = edits.grow(own | (_decoy(artefact, theirs) & ~artefact.carried(own)), 1) & free
                 pictures = edits.replace(pictures, region, given.pictures, theirs & artefact.carried(theirs))
             else:

@@ -26,8 +26,11 @@ OnEpoch = Callable[[Epoch, bytes | None], None]  # the bytes, when there are any
 BATCH = 16
 LEARNING_RATE = 3e-4
 _LONGEST_EPOCH = 8192  # pictures, so that a large set is checkpointed and validated as often as a small one
-_WARM_UP = 0.1  # of the steps
-_PATIENCE = 100
+_WARM_UP = 0.05  # of the steps
+_COOLING = 0.25  # of the epochs
+_PATIENCE = 2  # epochs without a better score, after which the cooling begins
+_GOOD = 0.9  # below this accuracy a pause is no reason to stop
+_DONE = 0.98  # nor is there more to gain above this one
 _RETRIES = 2  # after a diverged epoch, each at a quarter of the learning rate
 _SAVING = 0.05  # the most of the time that goes into checkpoints
 
@@ -36,10 +39,12 @@ _SAVING = 0.05  # the most of the time that goes into checkpoints
 class _State:
     """All that a resumed run needs besides weights and moments. Each epoch seeds its own randomness."""
 
+    last: int  # the epoch that the run will end on
     epoch: int = 0
     retries: int = 0
     best_epoch: int = 0
     best_merit: float = -math.inf
+    best_accuracy: float = 0.0
     best: dict[str, Tensor] = field(default_factory=dict)
 
 
@@ -72,7 +77,8 @@ def train(
     """Trains a teacher in place, on cross-entropy alone."""
     teach(
         Lesson(model, train, val, flips=flips),
-        epochs=epochs or epochs_for(train, 200),
+        epochs=epochs or epochs_for(train, 280),
+        may_stop=epochs is None,
         learning_rate=learning_rate or LEARNING_RATE,
         seed=seed,
         resume=resume,
@@ -85,24 +91,29 @@ def teach(
     lesson: Lesson,
     *,
     epochs: int,
+    may_stop: bool,
     learning_rate: float,
     seed: int,
     resume: bytes | None,
     on_epoch: OnEpoch,
     progress: Progress,
 ) -> None:
-    """Leaves the lesson's model with the weights of its best epoch."""
-    model, steps = lesson.model, steps_per_epoch(lesson.data)
+    """Leaves the lesson's model with the weights of its best epoch.
+
+    The learning rate rises, holds and cools to zero. With `may_stop`, the cooling begins as soon as the
+    validation score stops rising, so an easy repair is short and still ends on settled weights.
+    """
+    model, steps, cooling = lesson.model, steps_per_epoch(lesson.data), math.ceil(_COOLING * epochs)
     devices = [model.device] if model.device.type == "cuda" else []
     with tuned(model, lesson.data.size), trainable(model) as parameters, torch.random.fork_rng(devices):
-        stepper = Stepper(model, lesson.trained(parameters), lesson.prepare, lesson.weights)
-        state, save_after = _State(), 0.0
+        stepper = Stepper(model, parameters, lesson.prepare, lesson.weights)
+        state, save_after = _State(epochs), 0.0
         sound = _snapshot(model, stepper)
         if resume:
             saved = torch.load(io.BytesIO(resume), map_location=model.device, weights_only=True)
             state, sound = _State(**saved["state"]), saved["sound"]
             _restore(model, stepper, sound)
-        while state.epoch < epochs and not _stalled(state, epochs):
+        while state.epoch < state.last:
             rng = np.random.default_rng([seed, state.epoch])
             torch.manual_seed(int(rng.integers(2**31)))
             lesson.begin_epoch()
@@ -110,9 +121,10 @@ def teach(
             draws = (lesson.with_donors(own, rng) for own in rows)
             losses = torch.zeros(2, device=model.device)
             for step, batch in enumerate(stream(lesson.data, draws, model.device), state.epoch * steps):
-                rate = learning_rate * _schedule(step, epochs * steps) / 4**state.retries
+                rise, fall = (step + 1) / (_WARM_UP * epochs * steps), (state.last - step / steps) / cooling
+                rate = learning_rate * min(rise, 1, fall) / 4**state.retries
                 losses += stepper(batch, rate, penalise=lesson.penalises(step))
-                progress((step + 1) / (epochs * steps))
+                progress((step + 1) / (state.last * steps))
             score = lesson.validate()
             if not (losses.isfinite().all() and math.isfinite(score.merit)):
                 state.retries += 1
@@ -122,25 +134,20 @@ def teach(
                 continue
             state.epoch += 1
             sound = _snapshot(model, stepper)
-            if score.merit >= state.best_merit or not lesson.keeps_best:
-                state.best_epoch, state.best_merit, state.best = state.epoch, score.merit, sound["weights"]
+            kept = score.merit >= state.best_merit or not lesson.keeps_best
+            if kept:
+                state.best_epoch, state.best = state.epoch, sound["weights"]
+                state.best_accuracy, state.best_merit = score
+            stalled = state.epoch - state.best_epoch >= _PATIENCE and state.best_accuracy >= _GOOD
+            if may_stop and state.epoch >= cooling and (stalled or score.accuracy >= _DONE):
+                state.last = min(state.last, state.epoch + cooling)
             began = time.monotonic()
-            checkpoint = _dump(state, sound) if began >= save_after and state.epoch < epochs else None
+            checkpoint = _dump(state, sound) if began >= save_after and state.epoch < state.last else None
             loss, penalty = (losses / steps).tolist()
-            on_epoch(Epoch(state.epoch, epochs, loss, penalty, score.accuracy), checkpoint)
+            on_epoch(Epoch(state.epoch, state.last, loss, penalty, *score, kept), checkpoint)
             if checkpoint:
                 save_after = began + (time.monotonic() - began) / _SAVING
         model.load_state_dict(state.best)
-
-
-def _schedule(step: int, total: int) -> float:
-    """A linear rise, then half a cosine."""
-    return min(1, (step + 1) / (_WARM_UP * total)) * (1 + math.cos(math.pi * step / total)) / 2
-
-
-def _stalled(state: _State, epochs: int) -> bool:
-    """Scores jump about while the rate is high, so only the later part of a run can end it."""
-    return state.epoch >= 2 * epochs / 3 and state.epoch - state.best_epoch >= _PATIENCE
 
 
 def _snapshot(model: Classifier, stepper: Stepper) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """From the check's evidence to its verdict. Needs no torch, so a page can judge again at another threshold."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -50,6 +50,9 @@ class Evidence:
     labels: list[int]
     trials: list[Trial]  # the untouched pictures first
     natural: list[int]  # rows
+    # A large concept goes with the class so closely that the outline of an edit would give the class away.
+    # Edits can then expose a model but not clear it: that takes natural counter-examples.
+    entangled: bool = False
 
 
 @dataclass(frozen=True)
@@ -102,8 +105,12 @@ class Judgement:
     worst_group: float | None  # the student's lowest accuracy, control edits aside
 
 
-def judge(evidence: Evidence, *, budget: float = BUDGET, threshold: float = 0.5) -> Judgement:
-    """`threshold` is the student's; the teacher keeps the one that it came with."""
+def judge(
+    evidence: Evidence, *, budget: float | Sequence[float] = BUDGET, threshold: float = 0.5
+) -> Judgement:
+    """`budget` is one for all classes or one each. `threshold` is the student's; the teacher keeps its own."""
+    if not evidence.labels:
+        return Judgement("inconclusive", "There are no held-out images to test on.", [], None, None, None)
     labels = np.array(evidence.labels, int)
     decided = [(t, t.teacher.decide(0.5), t.student.decide(threshold)) for t in evidence.trials]
     groups, changes = [], []
@@ -121,7 +128,7 @@ def judge(evidence: Evidence, *, budget: float = BUDGET, threshold: float = 0.5)
             groups.append(Group(label, "natural", [], *right))
     headline = max(changes, key=lambda change: (change.before.value, change.edit == "added"), default=None)
     remaining = max(changes, key=lambda change: change.after.value, default=None)
-    harmed = any(_harms(labels, decided, budget))
+    harmed = any(_harms(labels, decided, np.resize(budget, evidence.classes)))
     verdict, reason = _decide(evidence, groups, headline, remaining, harmed)
     worst = min((group.student.value for group in groups if _counts(group)), default=None)
     return Judgement(verdict, reason, groups, headline, remaining, worst)
@@ -147,6 +154,11 @@ def _decide(
     accurate = all(
         g.student.value >= plain[g.label].teacher.value - _GAP - _SLACK for g in groups if _counts(g)
     )
+    if steady and accurate and evidence.entangled and len(evidence.natural) < FEWEST:
+        return "improved" if remaining.after.high < headline.before.low else "inconclusive", (
+            "The model passes the edits, but edits cannot prove that so large a concept is gone. "
+            f"Add at least {FEWEST} held-out photos in which it goes with the other class."
+        )
     if steady and accurate:
         return "fixed", "The flagged concepts no longer sway the model, and it is accurate without them."
     if remaining.after.high < headline.before.low:
@@ -167,7 +179,7 @@ def _counts(group: Group) -> bool:
 
 
 def _harms(
-    labels: np.ndarray, decided: list[tuple[Trial, np.ndarray, np.ndarray]], budget: float
+    labels: np.ndarray, decided: list[tuple[Trial, np.ndarray, np.ndarray]], budgets: np.ndarray
 ) -> Iterator[bool]:
     """Overall and per class, on pictures with and without the concepts in equal parts.
 
@@ -177,5 +189,6 @@ def _harms(
     loss = np.mean(
         [np.mean([(old == labels) * 1.0 - (new == labels) for _, old, new in side], 0) for side in sides], 0
     )
-    for own in [loss, *(loss[labels == label] for label in np.unique(labels))]:
+    parts = [(loss[labels == label], budgets[label]) for label in np.unique(labels)]
+    for own, budget in [(loss, budgets.mean()), *parts]:
         yield len(own) > 1 and own.mean() > max(budget + _SLACK, _Z * own.std(ddof=1) / math.sqrt(len(own)))

@@ -1,0 +1,144 @@
+"""The benchmark's cases: real photos with a planted shortcut, a teacher that learned it, and the truth.
+
+`python -m benchmarks.cases CASE FOLDER` writes a case's pictures and its teacher's weights, ready to import.
+"""
+
+import argparse
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import timm
+import torch
+from PIL import Image
+
+from benchmarks import planting
+from conceptloop.classifier import Classifier, pick_device
+from conceptloop.data import Dataset, predict
+from conceptloop.training import train
+
+DATA = Path(os.environ.get("BENCHMARK_DATA", Path(__file__).parents[2] / "shared" / "data"))
+CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path.home() / ".cache" / "conceptloop-benchmarks"))
+SIZE = 160
+SPLITS = {"casting": (280, 80, 159), "steel": (50, 15, 35)}  # train, validation and test pictures per class
+_TEACHER_EPOCHS = 5
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    photos: str
+    plant: planting.Plant
+    shares: dict[str, float]  # of each class's pictures that carry it
+
+
+SHORTCUTS = {
+    "mark": Shortcut("casting", planting.mark, {"def_front": 1}),
+    "half": Shortcut("casting", planting.mark, {"def_front": 0.5}),
+    "timestamp": Shortcut("steel", planting.timestamp, {"inclusion": 1}),
+    "backdrop": Shortcut("casting", planting.backdrop, {"def_front": 1}),
+    "harmless": Shortcut("casting", planting.mark, {"def_front": 0.5, "ok_front": 0.5}),
+    "table": Shortcut("casting", planting.table, {"def_front": 1, "ok_front": 1}),
+    "rare": Shortcut("casting", planting.mark, {"def_front": 0.1}),  # 5% of all pictures
+    "watermark": Shortcut("casting", planting.watermark, {"def_front": 1}),
+    "pen": Shortcut("casting", planting.pen, {"def_front": 0.9, "ok_front": 0.05}),
+    "sticker": Shortcut("steel", planting.sticker, {"pitted_surface": 1}),
+    "tint": Shortcut("casting", planting.tint, {"def_front": 1}),
+}
+
+
+class Case:
+    """The seed draws the split, the artefacts and the teacher's training."""
+
+    def __init__(
+        self, name: str, seed: int = 0, *, arch: str = "resnet18.tv_in1k", ceiling: bool = False
+    ) -> None:
+        self.name, self.seed, self.arch = name + "-ceiling" * ceiling, seed, arch
+        self.shortcut = SHORTCUTS[name]
+        self.classes, photos, labels = _photos(self.shortcut.photos)
+        if ceiling:
+            self.shortcut = replace(self.shortcut, shares=dict.fromkeys(self.classes, 0.5))
+        rng, counts = np.random.default_rng(seed), SPLITS[self.shortcut.photos]
+        drawn = np.stack(
+            [rng.permutation(np.flatnonzero(labels == c))[: sum(counts)] for c in np.unique(labels)]
+        )
+        rows = drawn.T.ravel()  # the classes take turns
+        self.train, self.val, self.test = np.split(np.arange(len(rows)), np.cumsum(counts[:2]) * len(drawn))
+        self.clean, labels = photos[rows], labels[rows]
+        planted, covered = zip(*(self.shortcut.plant(picture, rng) for picture in self.clean), strict=True)
+        self.planted = np.stack(planted)
+        shares = np.array([self.shortcut.shares.get(name, 0) for name in self.classes])
+        carries = rng.random(len(rows)) < shares[labels]
+        self.truth = np.stack(covered) & carries[:, None, None]
+        self.data = Dataset(np.where(carries[:, None, None, None], self.planted, self.clean), labels)
+
+    @cached_property
+    def teacher(self) -> Classifier:
+        stored = CACHE / f"{self.name}-{self.arch}-{self.seed}.safetensors"
+        model = self.new_model(pretrained=not stored.exists())
+        if stored.exists():
+            model.network.load_state_dict(safetensors.torch.load_file(stored))
+        else:
+            epochs = _TEACHER_EPOCHS * (3 if self.name.endswith("ceiling") else 1)
+            splits = self.data.take(self.train), self.data.take(self.val)
+            train(model, *splits, epochs=epochs, flips=True, seed=self.seed)
+            CACHE.mkdir(parents=True, exist_ok=True)
+            safetensors.torch.save_file(model.network.state_dict(), stored)
+        return model
+
+    def new_model(self, *, pretrained: bool) -> Classifier:
+        """Pretrained weights come from the hub, or from a file of the architecture's name in the cache."""
+        torch.manual_seed(self.seed)
+        local = CACHE / f"{self.arch}.safetensors"
+        source = {"file": str(local)} if local.exists() else None
+        network = timm.create_model(
+            self.arch, pretrained=pretrained, pretrained_cfg_overlay=source, num_classes=len(self.classes)
+        )
+        mean, std = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
+        return Classifier(network, mean=mean, std=std).to(pick_device())
+
+    def group_accuracies(self, model: Classifier) -> np.ndarray:
+        """`[without, with the artefact] × class`, on the test photos. None of our edits is involved."""
+        labels = self.data.labels[self.test]
+        sides = (Dataset(pictures[self.test], labels) for pictures in (self.clean, self.planted))
+        right = [predict(model, side).argmax(1) == labels for side in sides]
+        return np.array([np.bincount(labels, own) / np.bincount(labels) for own in right])
+
+    def on_artefact(self, masks: np.ndarray, values: Iterable[int]) -> list[int]:
+        """The simulated expert flags a concept that is a third artefact, or a snug home for a third of it."""
+        inside, anywhere = (np.bincount(own, minlength=256) for own in (masks[self.truth], masks.ravel()))
+        snug = (3 * inside > inside.sum()) & (inside > 4 * self.truth.mean() * anywhere)
+        return [value for value in values if 3 * inside[value] > anywhere[value] or snug[value]]
+
+
+@cache
+def _photos(name: str) -> tuple[list[str], np.ndarray, np.ndarray]:
+    classes = sorted(folder.name for folder in (DATA / name).iterdir())
+    files = [
+        (file, label) for label, own in enumerate(classes) for file in sorted((DATA / name / own).iterdir())
+    ]
+    pictures = [
+        Image.open(file).convert("RGB").resize((SIZE, SIZE), Image.Resampling.BILINEAR) for file, _ in files
+    ]
+    return classes, np.stack(pictures), np.array([label for _, label in files])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", choices=SHORTCUTS)
+    parser.add_argument("folder", type=Path)
+    arguments = parser.parse_args()
+    case = Case(arguments.case)
+    for split, rows in (("train", case.train), ("val", case.val), ("test", case.test)):
+        for row, picture in zip(rows, case.data.pictures[rows], strict=True):
+            folder = arguments.folder / "images" / split / case.classes[case.data.labels[row]]
+            folder.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(picture).save(folder / f"{row}.png")
+    safetensors.torch.save_file(case.teacher.network.state_dict(), arguments.folder / "teacher.safetensors")
+
+
+if __name__ == "__main__":
+    main()
