@@ -19,7 +19,7 @@ from app.database import transaction
 from app.runs.records import Run
 from conceptloop.images.decode import decode
 from conceptloop.images.framing import Framing
-from conceptloop.models.spec import ModelSpec
+from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, ModelSpec
 from conceptloop.models.usage import usage
 from conceptloop.synthetic import write_parts
 from tests.support.clients import client_of, run_jobs
@@ -40,7 +40,9 @@ def repaired_home(homes, user_files, tmp_path_factory):
     state = fit(plain_network(), *users_batch(user_files.images), steps=25).state_dict()
     torch.save({f"module.{key}": value for key, value in state.items()}, weights)
     with homes.new() as home:
-        import_project(replace(user_files, weights=weights, arch="test_resnet"))
+        import_project(
+            replace(user_files, weights=weights, arch="test_resnet"), mean=IMAGENET_MEAN, std=IMAGENET_STD
+        )
         client = client_of()
         client.post("/api/projects/1/extractions", json={"count": 4}).raise_for_status()
         run_jobs()

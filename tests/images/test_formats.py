@@ -14,7 +14,20 @@ EXIF = [f"exif/Landscape_{number}.jpg" for number in (0, 1, 3, 5, 6, 8)] + [
     "exif/Portrait_1.jpg",
     "exif/Portrait_6.jpg",
 ]
-ANSWERED = ["basi0g16", "basi2c08", "basi3p08", "basn0g01", "basn0g04", "basn0g08", "basn0g16", "basn2c08", "basn2c16", "basn3p04", "basn3p08", "basn4a08", "basn6a08", "s01n3p01", "s39i3p04", "tbbn3p08", "tbrn2c08"]
+ANSWERED = [
+    *("basi0g16", "basi2c08", "basi3p08", "basn0g01", "basn0g04", "basn0g08", "basn0g16", "basn2c08"),
+    *(
+        "basn2c16",
+        "basn3p04",
+        "basn3p08",
+        "basn4a08",
+        "basn6a08",
+        "s01n3p01",
+        "s39i3p04",
+        "tbbn3p08",
+        "tbrn2c08",
+    ),
+]
 TRANSPARENT = [
     *(
         f"pngsuite/{name}.png"
@@ -117,7 +130,7 @@ def test_both_byte_orders_give_one_picture(formats):
 
 @pytest.mark.parametrize("name", HOPPERS)
 def test_every_format_gives_the_same_picture(formats, name):
-    assert pixels(formats / name).mean((0, 1)) == pytest.approx((90, 80, 95), abs=1.5)
+    assert pixels(formats / name).mean((0, 1)).round() == pytest.approx((90, 80, 95), abs=1)
     assert pixels(formats / name).mean((0, 1)) == pytest.approx(
         pixels(formats / HOPPERS[3]).mean((0, 1)), abs=1
     )

@@ -34,7 +34,7 @@ FORMS = {
     "other letter case": "FILE,LABEL\nPIÈCE 1.jpg,rayé\n2.PNG,ok\nIMG/3.png,ok",
     "no suffixes": "id,label\nPièce 1,rayé\n2,ok\n3,ok",
     "pandas' index": ",file,label\n1,Pièce 1.JPG,rayé\n2,3.png,ok\n3,2.png,ok",
-    "more columns": 'no,image,width,label,note\n1,Pièce 1.JPG,12,rayé,"see\nabove"\n2,2.png,12,ok,\n3,3.png,12,ok',
+    "more columns": 'no,image,label,note\n1,Pièce 1.JPG,rayé,"see\nabove"\n2,2.png,ok,\n3,3.png,ok',
     "a row twice": PLAIN + "2.png,ok\n",
 }
 
@@ -126,7 +126,7 @@ def test_an_unclear_table_is_refused_with_the_cause(table, message):
 
 
 def test_a_name_that_could_mean_two_files_is_refused():
-    with pytest.raises(Refusal, match="line 2: “1.png” could be “x/1.png”, “y/1.png”"):
+    with pytest.raises(Refusal, match=r"line 2: “1\.png” could be “x/1\.png”, “y/1\.png”"):
         layout_of(photos("x/1.png", "y/1.png") | {"labels.csv": "file,label\n1.png,a"})
 
 

@@ -20,9 +20,8 @@ from conceptloop.synthetic import write_parts
 from tests.support.clients import client_of, new_user, run_jobs
 from tests.support.files import encoded, noise, photos, read_folder, zipped
 from tests.support.homes import using
-from tests.support.projects import TINY, reload
+from tests.support.projects import TINY, images_of, reload, stored_keys
 from tests.support.user import tiny
-from worker.loading import project_images
 
 SETTINGS = {"arch": TINY, "size": [32, 32]}
 
@@ -32,17 +31,12 @@ def upload(client, images=(), weights=None):
     return client.post("/api/uploads", files=files + [("weights", ("w.pt", weights))] * bool(weights))
 
 
-def create(client, images, weights, **changes):
+def create(client, images, weights, /, **changes):
     files = {"upload": upload(client, images, weights).json()["id"]}
     return client.post(
         "/api/projects",
         json={"name": "new", "images": files, "weights": files, "settings": SETTINGS} | changes,
     )
-
-
-def images_of(project_id=1):
-    with transaction() as db:
-        return project_images(db, project_id)
 
 
 def test_1300_files_dropped_at_once_become_a_project_with_concepts_on_the_way(
@@ -159,7 +153,7 @@ def test_an_upload_serves_only_its_sender_and_only_once(client):
 def test_a_refused_upload_leaves_no_file(client, setting, images, status):
     with using(**setting):
         assert upload(client, images).status_code == status
-    assert not list(storage.keys()) and not list(settings().home.glob("upload-*"))
+    assert not stored_keys() and not list(settings().home.glob("upload-*"))
 
 
 def test_an_upload_that_nobody_used_goes_after_a_day(client):
@@ -222,7 +216,7 @@ def test_a_project_is_renamed_and_deleted_with_its_files(imported):
         json={"images": {"upload": upload(client, photos("good/1.png")).json()["id"]}},
     )
     assert client.delete("/api/projects/1").status_code == 204
-    assert client.get("/api/projects").json() == [] and not list(storage.keys()) and not run_jobs()
+    assert client.get("/api/projects").json() == [] and not stored_keys() and not run_jobs()
 
 
 def test_the_command_asks_before_it_deletes(imported, cli, monkeypatch):

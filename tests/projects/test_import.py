@@ -11,7 +11,6 @@ import timm
 import torch
 from sqlalchemy import func, select
 
-from app import storage
 from app.database import transaction
 from app.projects import pictures
 from app.projects.records import Project
@@ -19,16 +18,11 @@ from conceptloop.data import predict
 from conceptloop.synthetic import write_parts
 from tests.support.files import encoded, noise, photos, read_folder, write_folder, zipped
 from tests.support.homes import using
-from tests.support.projects import fit, reload, users_batch
+from tests.support.projects import fit, images_of, reload, stored_keys, users_batch
 from tests.support.user import tiny
-from worker.loading import load_classifier, load_dataset, new_classifier, project_images
+from worker.loading import load_classifier, load_dataset, new_classifier
 
 pytestmark = pytest.mark.usefixtures("home")
-
-
-def images_of(project_id=1):
-    with transaction() as db:
-        return project_images(db, project_id)
 
 
 def logits_of(project_id=1):
@@ -51,7 +45,7 @@ def create(cli, user_files):
 def assert_nothing_is_left():
     with transaction() as db:
         assert db.scalar(select(func.count()).select_from(Project)) == 0
-    assert not list(storage.keys())
+    assert not stored_keys()
 
 
 def test_the_model_gives_the_logits_of_the_users_own_code(create, user_files):
@@ -189,7 +183,7 @@ def test_swapped_classes_are_noticed_and_fixed_without_the_files(cli, create, us
     folder = shutil.copytree(user_files.images, tmp_path / "gone")
     made = create("--images", folder, "--classes", "good,defective")
     assert made["accuracy"] < 0.1 and made["advice"]["fix"]["classes"] == ["defective", "good"]
-    before, keys = images_of(), set(storage.keys())
+    before, keys = images_of(), stored_keys()
     shutil.rmtree(folder)
     fixed = cli("correct", "parts", "--fix", "--json").json()
     assert (fixed["name"], fixed["classes"], fixed["advice"]) == ("parts", ["defective", "good"], None)
@@ -197,7 +191,7 @@ def test_swapped_classes_are_noticed_and_fixed_without_the_files(cli, create, us
     assert [(new.path, new.split, 1 - new.label) for new in images_of()] == [
         (old.path, old.split, old.label) for old in before
     ]
-    assert not keys & set(storage.keys())
+    assert not keys & stored_keys()
 
 
 def test_a_correction_after_ratings_is_a_new_project_and_loses_nothing(cli, create):
@@ -209,14 +203,14 @@ def test_a_correction_after_ratings_is_a_new_project_and_loses_nothing(cli, crea
     assert cli("rate", "parts", f"{first}=0.1").status == 0
     assert cli("delete", "parts", "--yes").status == 0
     assert logits_of(2).shape == (80, 2)
-    assert all(key.startswith(reload(2).prefix) for key in storage.keys())
+    assert all(key.startswith(reload(2).prefix) for key in stored_keys())
 
 
 def test_a_correction_that_fails_changes_nothing(cli, create):
     create()
-    keys, logits = set(storage.keys()), logits_of()
+    keys, logits = stored_keys(), logits_of()
     assert "3 classes" in cli("correct", "parts", "--classes", "good,defective,other").err
-    assert set(storage.keys()) == keys and np.array_equal(logits_of(), logits)
+    assert stored_keys() == keys and np.array_equal(logits_of(), logits)
 
 
 def test_without_weights_a_model_is_trained_from_a_local_stand_in(cli, user_files, tmp_path):

@@ -8,6 +8,7 @@ import torch
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
+from app import storage
 from app.accounts.service import local_user
 from app.database import transaction
 from app.projects.records import Project
@@ -17,6 +18,7 @@ from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD
 from conceptloop.synthetic import write_parts
 from tests.support.clients import run_jobs
 from tests.support.user import tiny
+from worker.loading import project_images
 
 SIZE = 32
 TINY = f"{tiny.__file__}:build"
@@ -70,6 +72,15 @@ def import_project(files, name="parts", *, extract=False, **choices):
 def reload(project_id):
     with transaction() as db:
         return db.get(Project, project_id)
+
+
+def images_of(project_id=1):
+    with transaction() as db:
+        return project_images(db, project_id)
+
+
+def stored_keys():
+    return {*storage.keys("projects"), *storage.keys("uploads")}
 
 
 @pytest.fixture(scope="session")
