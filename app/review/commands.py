@@ -31,7 +31,6 @@ def extract(
     from app.review.concepts import Viewer, review
     from app.runs.service import best_run
 
-    waiting.ensure_worker()
     with transaction() as db:
         project, model = find_project(db, name), None
         if next_round:
@@ -39,6 +38,7 @@ def extract(
             if run is None:
                 raise Refusal(f"“{name}” has no student yet. Retrain first.")
             model = run.student
+        waiting.ensure_worker()  # it loads torch while the job is queued
         job_id = service.start_extraction(db, project, model, concepts, mask_all=False).job_id
     assert job_id is not None
     wait(job_id)

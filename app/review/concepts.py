@@ -63,7 +63,7 @@ def review(db: Session, viewer: Viewer) -> ReviewOut:
     shown, folded = arrange(service.active_concepts(db, newest) if newest else [])
     tallied = tallies(db, (concept.id for concept in shown + folded))
     return ReviewOut(
-        extraction=newest and describe_extraction(newest),
+        extraction=describe_extraction(newest) if newest else None,
         coming=describe_extraction(last) if last and last is not newest else None,
         concepts=[_describe(viewer, c, tallied[c.id], folded=c in folded) for c in shown + folded],
     )

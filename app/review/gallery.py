@@ -91,4 +91,4 @@ def mask_all(db: Session, extraction: Extraction) -> Job:
     )
     arguments = {"extraction_id": extraction.id, "image_id": None}
     same = next((job for job in db.scalars(waiting) if job.arguments == arguments), None)
-    return same or jobs.enqueue(db, "masks", extraction.project_id, **arguments)
+    return same or jobs.enqueue(db, "masks", extraction.project_id, quick=False, **arguments)

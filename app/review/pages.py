@@ -14,7 +14,7 @@ from app.review import answers, concepts, gallery, schemas, service
 from app.review.agreement import agreement, alone
 from app.review.api import OwnConcept
 from app.review.concepts import Viewer
-from app.review.records import MAX_VALUE, Extraction, Sighting
+from app.review.records import MAX_VALUE, Concept, Extraction, Sighting
 from app.web import Db, redirect, render, templates
 
 router = APIRouter(prefix="/projects/{project_id}")
@@ -45,6 +45,12 @@ templates.globals.update(
 def _owner(project: Project, user: User) -> str:
     """Names what a browser keeps. Ids alone would mix up two installations at one address."""
     return hashlib.sha256(f"{project.prefix}{user.id}".encode()).hexdigest()[:16]
+
+
+def _pictures(concept: Concept) -> dict[str, object]:
+    """The part of a `ConceptOut` that overlays are drawn from."""
+    masks = concepts.masks_address(concept.project_id, concept.mask_set_id)
+    return {"masks": masks, "value": concept.value, "examples": concept.sightings}
 
 
 def _drawing(extraction: Extraction) -> bool:
@@ -91,17 +97,24 @@ def findings_part(
     return render(request, "review/findings.html", project=project, revealed=revealed, drawing=drawing)
 
 
+@router.get("/review/concepts/{concept_id}/examples")
+def examples_part(request: Request, project: ReviewerProject, concept: OwnConcept) -> Response:
+    return render(request, "review/examples.html", project=project, concept=_pictures(concept))
+
+
 @router.get("/review/summary")
 def summary_part(request: Request, db: Db, project: ReviewerProject, user: CurrentUser) -> Response:
     extraction, viewer = service.require_extraction(db, project), Viewer.of(db, user, project)
     review = concepts.review(db, viewer)
     agreed = agreement(db, extraction) if viewer.engineer else None
+    earlier = [decision for decision in agreed.decisions if decision.earlier] if agreed else []
     return render(
         request,
         "review/summary.html",
         project=project,
         review=review,
         agreed=agreed,
+        earlier=[(flag, _pictures(db.get_one(Concept, flag.concept_id))) for flag in earlier],
         alone=agreed and alone(agreed, user),
         lowered=any(
             c.revealed and answers.lowers(c.revealed.answer, c.revealed.importance) for c in review.concepts

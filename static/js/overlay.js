@@ -167,7 +167,7 @@ class ConceptOverlay extends HTMLElement {
     });
 
     const frame = this.#box("frame");
-    if (frame && frame[2] - frame[0] < 0.7) {
+    if (frame && Math.max(frame[2] - frame[0], frame[3] - frame[1]) < 0.7) {
       const shape = new Path2D();
       shape.rect(frame[0], frame[1], frame[2] - frame[0], frame[3] - frame[1]);
       stroke(context, placed(shape), "#fff", 1, 0.85);

@@ -61,8 +61,10 @@ function display(step, { answer, name, comment }) {
   for (const [key, text] of Object.entries({ name, comment })) {
     if (field(step, key).value !== text) field(step, key).value = text;
   }
+  for (const mention of root.querySelectorAll(`[data-name-of="${step.dataset.id}"]`)) {
+    mention.textContent = name.trim() || step.dataset.title;
+  }
   const link = linkTo(step);
-  link.querySelector(".rail-name").textContent = name.trim() || step.dataset.title;
   if (chosen(step)) link.querySelector(".rail-answer").textContent = chosen(step).dataset.wording;
   link.dataset.state = answer === null ? "open" : chosen(step)?.dataset.state ?? link.dataset.state;
   count();
@@ -152,7 +154,15 @@ function reopen(id) {
   location.reload();
 }
 
-const examplesOf = (step) => [...step.querySelectorAll(".example")];
+async function examplesOf(step) {
+  if (!step.dataset.id) return [];
+  step.fetched ??= getMarkup(`/projects/${project}/review/concepts/${step.dataset.id}/examples`).then(
+    (markup) => step.querySelector(".examples").insertAdjacentHTML("beforeend", markup),
+    () => { step.fetched = null; }, // the first four will do until the server is back
+  );
+  await step.fetched;
+  return [...step.querySelectorAll(".example")];
+}
 
 const actions = {
   next: () => move(1),
@@ -161,19 +171,19 @@ const actions = {
   name: (step) => field(step, "name")?.focus(),
   comment: (step) => field(step, "comment")?.focus(),
   also: (step) => field(step, "also")?.click(),
-  more(step) {
-    const rest = examplesOf(step).filter((figure) => figure.hidden);
+  async more(step) {
+    const rest = (await examplesOf(step)).filter((figure) => figure.hidden);
     rest.slice(0, EXAMPLES_AT_ONCE).forEach((figure) => { figure.hidden = false; });
     rest[0]?.scrollIntoView({ block: "center" });
-    step.querySelector("[data-action=more]")?.toggleAttribute("hidden", rest.length <= EXAMPLES_AT_ONCE);
+    step.querySelector("[data-action=more]")?.toggleAttribute("hidden", Boolean(step.fetched) && rest.length <= EXAMPLES_AT_ONCE);
   },
   pair(step) {
     const pairs = [...step.querySelectorAll(".pair")];
     const next = (pairs.findIndex((pair) => !pair.hidden) + 1) % pairs.length;
     pairs.forEach((pair, index) => { pair.hidden = index !== next; });
   },
-  zoom(step, button) {
-    const figures = examplesOf(step);
+  async zoom(step, button) {
+    const figures = await examplesOf(step);
     if (figures.length) openZoom(figures, Math.max(0, figures.indexOf(button?.closest(".example"))));
   },
   mode() {

@@ -59,7 +59,9 @@ def test_the_whole_review_works_from_the_keyboard_and_resumes(browser, server, p
         page.keyboard.press("1")
         expect(step(page)).to_contain_text(re.compile(r"changes \d+% of decisions"))
         expect(step(page).get_by_text("Saved", exact=True)).to_be_visible()
-        for key in "z", "ArrowRight", "+":
+        page.keyboard.press("z")
+        expect(page.locator("#zoom")).to_be_visible()
+        for key in "ArrowRight", "+":
             page.keyboard.press(key)
         expect(page.locator("#zoom concept-overlay")).to_have_attribute("data-state", "ready")
         page.keyboard.press("Escape")
