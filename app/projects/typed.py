@@ -10,6 +10,17 @@ from pydantic import ValidationError
 from app.errors import Refusal
 from app.projects.requests import Choices
 
+_FORMS = {
+    "arch": "it is too long",
+    "classes": "one of the names is empty or too long",
+    "size": "give pixels from 8 to 2048, as 224, or as height and width, 224x320",
+    "resize": "give pixels from 8 to 2048",
+    "interpolation": "give bilinear or bicubic",
+    "mean": "give numbers, as 0.485,0.456,0.406",
+    "std": "give numbers above 0, as 0.229,0.224,0.225",
+    "window": "give two numbers, as 0,4095",
+}
+
 
 def parse_choices(typed: Mapping[str, str | None]) -> Choices:
     """A setting that is absent or None is not stated. An empty one is stated as null."""
@@ -19,10 +30,10 @@ def parse_choices(typed: Mapping[str, str | None]) -> Choices:
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0]) if problem["loc"] else "window"
-        reason = problem["msg"].removeprefix("Value error, ")
-        raise Refusal(
-            f"The {name} “{stated[name]}” cannot be used: {reason[0].lower()}{reason[1:]}."
-        ) from None
+        reason = (
+            problem["msg"].removeprefix("Value error, ") if problem["type"] == "value_error" else _FORMS[name]
+        )
+        raise Refusal(f"The {name} “{stated[name]}” cannot be used: {reason}.") from None
 
 
 def as_text(choices: Choices) -> dict[str, str]:

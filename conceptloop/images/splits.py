@@ -60,8 +60,8 @@ def divide(entries: Sequence[Entry], hashes: Sequence[str], earlier: Earlier | N
         pool.sort(key=lambda unit: hashlib.sha256(min(hashes[at] for at in unit).encode()).digest())
         division.splits |= _draw(entries, pool, missing)
         names = " and ".join(_WORDS[split] for split in missing)
-        drawn_from = f"the {_WORDS[source]} images" if source else "the images without a split"
-        division.notes.append(f"The {names} images were drawn from {drawn_from}, class by class.")
+        drawn_from = f"from the {_WORDS[source]} images" if source else "at random"
+        division.notes.append(f"The {names} images were drawn {drawn_from}, class by class.")
     return division
 
 
