@@ -1,0 +1,99 @@
+"""Generated images, and teachers that have learnt their mark."""
+
+import shutil
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+
+from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD
+from conceptloop.synthetic import draw_parts, write_parts
+
+_MARKED = (1.0, 0.0)
+_CHUNK = 100  # images; each chunk has a seed of its own, none of which the demo or the teachers use
+
+
+@dataclass(frozen=True)
+class Case:
+    images: int
+    photo: int  # pixels a side
+    arch: str  # in timm
+    size: int  # what the model sees
+
+    def __str__(self) -> str:
+        return f"{self.images:,} photos of {self.photo} px, {self.arch} at {self.size} px"
+
+
+SMOKE = Case(100, 48, "test_resnet", 32)
+SMALL = Case(300, 256, "resnet18", 64)
+LARGE = Case(5000, 512, "resnet18", 128)
+
+
+@dataclass(frozen=True)
+class Files:
+    case: Case
+    images: Path
+    weights: Path
+
+    @property
+    def settings(self) -> dict[str, object]:
+        return {
+            "arch": f"timm:{self.case.arch}",
+            "size": [self.case.size] * 2,
+            "mean": IMAGENET_MEAN,
+            "std": IMAGENET_STD,
+        }
+
+    @property
+    def typed(self) -> dict[str, str]:
+        """The same, as a person types them."""
+        mean, std = (",".join(map(str, values)) for values in (IMAGENET_MEAN, IMAGENET_STD))
+        return {"arch": f"timm:{self.case.arch}", "size": str(self.case.size), "mean": mean, "std": std}
+
+    def zipped(self) -> Path:
+        archive = self.images.with_suffix(".zip")
+        if not archive.exists():
+            Path(shutil.make_archive(f"{self.images}-unfinished", "zip", self.images)).rename(archive)
+        return archive
+
+
+def make(case: Case, folder: Path) -> Files:
+    """Each file gets its name only once it is whole, so a run that is cut off leaves nothing to trip over."""
+    files = Files(case, folder / f"parts-{case.images}-{case.photo}", folder / f"{case.arch}-{case.size}.pt")
+    folder.mkdir(parents=True, exist_ok=True)
+    # In processes of their own, so that torch's memory is gone before anything is measured.
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        if not files.images.exists():
+            print(f"Drawing {case.images:,} parts", file=sys.stderr)
+            unfinished = files.images.with_suffix(".unfinished")
+            drawn = [
+                pool.submit(
+                    write_parts, unfinished, _CHUNK, size=case.photo, seed=100 + chunk, marked=_MARKED
+                )
+                for chunk in range(case.images // _CHUNK)
+            ]
+            for chunk in drawn:
+                chunk.result()
+            unfinished.rename(files.images)
+        if not files.weights.exists():
+            print(f"Training a {case.arch} at {case.size} px", file=sys.stderr)
+            pool.submit(_train, case, files.weights).result()
+    return files
+
+
+def _train(case: Case, weights: Path) -> None:
+    import timm
+    import torch
+
+    from conceptloop.classifier import Classifier, pick_device
+    from conceptloop.data import Dataset
+    from conceptloop.training import train
+
+    torch.manual_seed(0)
+    model = Classifier(timm.create_model(case.arch, num_classes=2), mean=IMAGENET_MEAN, std=IMAGENET_STD)
+    drawn = (draw_parts(count, size=case.size, seed=count, marked=_MARKED) for count in (96, 32))
+    training, validation = (Dataset(parts.pictures, parts.labels) for parts in drawn)
+    train(model.to(pick_device()), training, validation, epochs=8, learning_rate=1e-3)
+    torch.save(model.network.cpu().state_dict(), weights.with_suffix(".unfinished"))
+    weights.with_suffix(".unfinished").rename(weights)

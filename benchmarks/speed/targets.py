@@ -1,0 +1,101 @@
+"""Start-up, the demo, import against bare decoding, flat memory, and a very large project."""
+
+import os
+import time
+from concurrent.futures import ProcessPoolExecutor
+from datetime import datetime
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from PIL import Image
+
+from benchmarks.speed.bench import Bench, Home, duration
+from benchmarks.speed.inputs import SMALL, Case
+from benchmarks.speed.loop import PROJECT, command_loop, create_from_paths
+
+_REPEATS = 5
+
+
+def start(bench: Bench) -> None:
+    files, home = bench.files(SMALL), bench.home()
+    helps = []
+    for _ in range(_REPEATS):
+        began = time.perf_counter()
+        home.command("--help")
+        helps.append(time.perf_counter() - began)
+    bench.note(f"`--help`, median of {_REPEATS}", duration(median(helps)))
+    for state in ("a new home", "a home in use"):
+        began = time.perf_counter()
+        with home.server():
+            bench.note(f"`serve` to the first page, in {state}", duration(time.perf_counter() - began))
+    with home.server() as client:
+        client.wait(create_from_paths(client, files))
+        client.wait_until_idle()
+        photo = {"photo": min(files.images.glob("*/*")).read_bytes()}
+        jobs = [
+            client.wait(client.ask("POST", f"{PROJECT}/trials", files=photo)["id"]) for _ in range(_REPEATS)
+        ]
+    for moment, what in (("started_at", "starts"), ("finished_at", "has its answer")):
+        waits = [_between(job, "created_at", moment) for job in jobs]
+        bench.note(f"“Try an image” {what}, median of {_REPEATS}", duration(median(waits)))
+
+
+def demo(bench: Bench) -> None:
+    began = time.perf_counter()
+    with bench.home().server("demo") as client:
+        bench.note("`demo` to the first page", duration(time.perf_counter() - began))
+        first = client.wait_for_concepts()[0]
+        bench.note("`demo` to the review", duration(time.perf_counter() - began))
+        client.ask("POST", f"{PROJECT}/concepts/{first['id']}/ratings", json={"answer": 0.0})
+        with bench.step("Retrain, to the verdict"):
+            client.wait(client.ask("POST", f"{PROJECT}/runs")["job_id"])
+        bench.note("Verdict", client.ask("GET", f"{PROJECT}/runs/1")["verdict"])
+
+
+def importing(bench: Bench) -> None:
+    """With a tiny model, whose loading and scoring would otherwise be most of what is timed."""
+    files = bench.files(Case(5000, 512, "test_resnet", 128))
+    paths, cores = sorted(files.images.glob("*/*")), len(os.sched_getaffinity(0))
+    with bench.home().server() as client, ProcessPoolExecutor(cores, get_context("spawn")) as pool:
+        client.wait(
+            create_from_paths(client, files, "warm-up")
+        )  # the worker has loaded, the files are cached
+        client.wait_until_idle()
+        list(pool.map(_decode, paths[:100]))
+        began = time.perf_counter()
+        list(pool.map(_decode, paths, chunksize=32))
+        bare = time.perf_counter() - began
+        bench.note(f"Decoding alone, in {cores} processes", duration(bare))
+        with bench.step("Import, from the request to its report"):
+            job = client.wait(create_from_paths(client, files))
+        bench.note("Import over decoding", f"{_between(job, 'created_at', 'finished_at') / bare:.2f}×")
+
+
+def memory(bench: Bench) -> None:
+    """One epoch holds all that a retraining ever holds."""
+    for count in (1000, 10_000):
+        command_loop(bench.home(), bench.files(Case(count, 224, "densenet121", 224)), "--epochs", 1)
+
+
+def scale(bench: Bench) -> None:
+    huge_project(bench)
+
+
+@cache
+def huge_project(bench: Bench) -> Home:
+    """Made once, for `scale` and `pages`."""
+    home = bench.home()
+    command_loop(home, bench.files(Case(100_000, 32, "test_resnet", 32)))
+    return home
+
+
+def _decode(path: Path) -> None:
+    with Image.open(path) as image:
+        image.load()
+
+
+def _between(job: dict[str, Any], first: str, second: str) -> float:
+    return (datetime.fromisoformat(job[second]) - datetime.fromisoformat(job[first])).total_seconds()
