@@ -1,7 +1,4 @@
-"""The architectures that can be named: torchvision's, timm's, and a user's own through a factory.
-
-timm is imported only where it is needed, because that takes a second.
-"""
+"""The architectures that can be named: torchvision's, timm's, and a user's own through a factory."""
 
 import difflib
 import importlib.util
@@ -13,7 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import timm
 import torch
+import torchvision
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
@@ -36,11 +35,7 @@ class Usual:
 
 def names(library: str) -> list[str]:
     if library == "timm":
-        import timm
-
         return timm.list_models()
-    import torchvision
-
     return torchvision.models.list_models(torchvision.models)
 
 
@@ -56,8 +51,6 @@ def split_name(arch: str) -> tuple[tuple[str, ...], str]:
 def knows(library: str, name: str) -> bool:
     """Only listed names get through: timm would also take a path, or an address to download from."""
     if library == "timm" and "." in name:
-        import timm
-
         return name in timm.list_pretrained()
     return name in names(library)
 
@@ -73,8 +66,6 @@ def usual(arch: str) -> Usual:
     library, _, name = arch.partition(":")
     if library != "timm":
         return Usual(size=(299, 299)) if name == "inception_v3" else Usual()
-    import timm
-
     config = timm.get_pretrained_cfg(name)
     return Usual(tuple(config.input_size[1:]), tuple(config.mean), tuple(config.std))  # type: ignore[arg-type,union-attr]
 
@@ -88,15 +79,11 @@ def construct(
     library, _, name = arch.partition(":")
     options: dict[str, Any] = {"num_classes": outputs}
     if library == "timm":
-        import timm
-
         if size and timm.get_pretrained_cfg_value(name, "fixed_input_size"):
             options["img_size"] = size
         module, call = "timm", "timm.create_model"
         network = timm.create_model(name, pretrained=download, **options)
     else:
-        import torchvision
-
         if size and name.startswith("vit_"):
             options["image_size"] = size[0]
         module, call = "torchvision", "torchvision.models.get_model"

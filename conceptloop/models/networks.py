@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import torchvision
 from torch import nn
 
 from conceptloop.errors import Refusal
@@ -140,8 +141,6 @@ def _download(arch: str, size: Size, classes: int) -> Built:
     library, _, name = arch.partition(":")
     try:
         if library == "torchvision":
-            import torchvision
-
             weights = torchvision.models.get_model_weights(name).DEFAULT.get_state_dict(progress=False)
             return with_new_head(load_network(arch, weights, size=size, classes=classes), classes)
         # timm's default recipe for the classic networks fine-tunes slowly; torchvision's does not.

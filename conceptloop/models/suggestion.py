@@ -5,6 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+import timm
+import torchvision
+
 from conceptloop.models.catalog import LIBRARIES, names
 from conceptloop.models.fitting import Fit, Misfit, Shapes, fit, trained_size
 
@@ -69,8 +72,6 @@ def _is_common(arch: str) -> bool:
 
 
 def _torchvision_members() -> Iterator[tuple[str, str]]:
-    import torchvision
-
     for name in names("torchvision"):
         if name not in _NEVER_SUGGESTED:
             yield torchvision.models.get_model_builder(name).__module__.rpartition(".")[2], name
@@ -78,8 +79,6 @@ def _torchvision_members() -> Iterator[tuple[str, str]]:
 
 def _timm_members(given: Shapes) -> Iterator[tuple[str, str]]:
     """timm records each model's first and last layer, which rules most of them out without building them."""
-    import timm
-
     tops = {key.partition(".")[0] for key in given}
     for name in names("timm"):
         config = timm.get_pretrained_cfg(name)
