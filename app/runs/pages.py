@@ -9,6 +9,7 @@ from app.review.decisions import decisions
 from app.review.service import newest_extraction
 from app.runs import report, results, service, views
 from app.runs.api import ProjectRun
+from app.runs.ranking import rivals
 from app.runs.records import Run
 from app.runs.schemas import NewRun, NewSignOff, Tolerance
 from app.web import Db, redirect, render
@@ -63,14 +64,13 @@ def run_page(request: Request, db: Db, run: ProjectRun) -> Response:
         return render(
             request, "runs/training.html", project=run.project, run=results.describe(run), record=run
         )
-    best = service.best_run(db, run.project)
     return render(
         request,
         "runs/results.html",
         **views.results_context(run),
         record=run,
         picture=f"/api{_address(run)}/pictures/{{}}".format,
-        better=best if best and best is not run and best.teacher_id == run.teacher_id else None,
+        best=rivals(run, service.list_runs(db, run.project))[0],
     )
 
 

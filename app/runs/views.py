@@ -4,13 +4,18 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+from app.review.sentences import percent
 from app.runs.records import Run
 from app.runs.results import results
 from app.runs.schemas import ConceptResult
 from app.runs.sentences import names
+from app.web import templates
 from conceptloop.verdict import Group
 
 _EDITS = ("untouched", "erased", "added", "natural", "control")  # in the order to read
+
+# Unlike `percent`, it does not round one mistake in 500 to "100%".
+templates.filters["accuracy"] = lambda share: "–" if share is None else percent(share)
 
 
 def results_context(run: Run) -> dict[str, Any]:
@@ -35,4 +40,4 @@ def _by_class(groups: list[Group]) -> list[list[Group]]:
     """The class on which the student does worst comes first."""
     ordered = sorted(groups, key=lambda group: (group.label, _EDITS.index(group.edit)))
     classes = [list(own) for _, own in groupby(ordered, lambda group: group.label)]
-    return sorted(classes, key=lambda own: min(group.student.value for group in own))
+    return sorted(classes, key=lambda own: min((g.student.value, g.teacher.value) for g in own))

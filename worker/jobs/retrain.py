@@ -115,7 +115,7 @@ def _student(record: Run, teacher: Classifier, device: str) -> tuple[Classifier,
         return copy.deepcopy(teacher), record.teacher.spec
     torch.manual_seed(record.options.seed)
     student, spec = new_classifier(
-        record.teacher.spec, record.new_model.arch, pretrained=record.new_model.pretrained, device=device
+        record.teacher, record.new_model.arch, pretrained=record.new_model.pretrained, device=device
     )
     check_trainable(student, spec.size)
     return student, spec

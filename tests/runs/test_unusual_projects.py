@@ -1,0 +1,58 @@
+"""Whatever the check could not test, its page, report and JSON must still open, and say so."""
+
+import shutil
+from dataclasses import replace
+
+import torch
+
+from conceptloop.synthetic import write_parts
+from tests.support.clients import run_jobs
+from tests.support.projects import TINY, fit, import_project, users_batch
+from tests.support.runs import API, QUICK, rate, retrain
+from tests.support.user import tiny
+
+
+def pages(client):
+    """The results page and the report."""
+    return [client.get(f"/projects/1/runs/1{ending}").raise_for_status().text for ending in ("", "/report")]
+
+
+def test_a_run_that_flags_nothing_has_nothing_to_test(flagged):
+    rate(flagged, 0, 0.5)
+    assert "No concept is flagged" in flagged.get("/projects/1/runs").text
+    assert retrain(flagged, epochs=1, learning_rate=1e-6)["verdict"] == "inconclusive"
+    assert all("nothing to test" in page for page in pages(flagged))
+
+
+def test_six_classes_of_which_one_has_no_held_out_images(client, user_files, tmp_path):
+    for split, count, seeds in (("train", 16, (0, 1, 2)), ("val", 4, (3, 4, 5)), ("test", 4, (6, 7, 8))):
+        for pair, seed in enumerate(seeds):
+            write_parts(tmp_path / "drawn", count, size=32, seed=seed)
+            for folder in (tmp_path / "drawn").iterdir():
+                shutil.move(folder, tmp_path / "parts" / split / f"{folder.name} {pair}")
+    shutil.rmtree(tmp_path / "parts" / "test" / "good 2")
+    torch.manual_seed(0)
+    network = fit(tiny.for_classes(6), *users_batch(tmp_path / "parts" / "train"))
+    torch.save(network.state_dict(), tmp_path / "six.pt")
+    arch = TINY.replace(":build", ":for_classes")
+    import_project(replace(user_files, images=tmp_path / "parts", weights=tmp_path / "six.pt", arch=arch))
+    client.post(f"{API}/extractions", json={"count": 4})
+    run_jobs()
+    rate(client, 0, 0.0)
+    assert retrain(client, epochs=1)["verdict"] == "inconclusive"
+    assert all("No held-out images" in page and "threshold" not in page for page in pages(client))
+    assert client.patch(f"{API}/runs/1", json={"threshold": 0.3}).status_code == 400
+    assert client.post("/projects/1/runs/1/tolerance", data={"points": [2] * 6}).is_success
+
+
+def test_photos_added_after_the_click_join_only_the_next_run(flagged, tmp_path):
+    write_parts(tmp_path, 20, size=32, seed=9)
+    before = sum(flagged.get(API).json()["counts"]["test"])
+    flagged.post(f"{API}/photos", json={"images": {"path": str(tmp_path)}}).raise_for_status()
+    flagged.post(f"{API}/runs", json=QUICK)  # it is queued behind the import
+    run_jobs()
+    retrain(flagged, epochs=1)
+    after = sum(flagged.get(API).json()["counts"]["test"])
+    checked = [flagged.get(f"{API}/runs/{run}/results").json()["costs"] for run in (1, 2)]
+    assert [sum(cost["total"] for cost in costs) for costs in checked] == [before, after]
+    assert after > before
