@@ -15,6 +15,7 @@ from sqlalchemy import Row, select
 from sqlalchemy.orm import Session
 
 from app import storage
+from app.errors import Refusal
 from app.projects.pictures import pictures_key
 from app.projects.records import Image, Model, Project
 from app.settings import settings
@@ -22,7 +23,7 @@ from conceptloop.classifier import Classifier, pick_device
 from conceptloop.data import Dataset
 from conceptloop.images.framing import Size
 from conceptloop.models import catalog
-from conceptloop.models.networks import load_network, new_network
+from conceptloop.models.networks import load_network, new_network, shaped_like
 from conceptloop.models.spec import ModelSpec, is_factory
 from conceptloop.models.weights import Tensors, read_checkpoint, to_safetensors
 from worker import cache
@@ -56,7 +57,7 @@ class StoredPictures:
             pack, position = self._places[row]
             key = pictures_key(pack)
             with storage.plain_errors(key), cache.path(key).open("rb", buffering=0) as file:
-                if os.preadv(file.fileno(), [picture], position * math.prod(self._shape)) < picture.size:
+                if os.preadv(file.fileno(), [picture.data], position * math.prod(self._shape)) < picture.size:
                     raise FileNotFoundError(key)
         return pictures
 
@@ -89,19 +90,21 @@ def load_classifier(model: Model, device: Device) -> Classifier:
 
 
 def new_classifier(
-    spec: ModelSpec, arch: str, *, pretrained: bool, device: Device
+    teacher: Model, arch: str, *, pretrained: bool, device: Device
 ) -> tuple[Classifier, ModelSpec]:
-    """Another architecture for the same pictures and classes. Seed torch first, for the same start."""
-    classes = max(2, spec.outputs)
-    built = new_network(arch, size=spec.size, classes=classes, pretrained=pretrained and pretrained_for(arch))
-    usual = catalog.usual(built.arch)
-    mean, std = (usual.mean, usual.std) if built.channels == 3 else ((0.5,), (0.5,))
-    if is_factory(arch) and arch == spec.arch:
-        mean, std = spec.mean, spec.std
+    """A model that can take the teacher's place: it is fed alike, and in the teacher's own architecture it
+    also has the teacher's head and channels. Seed torch first, for the same start in every attempt."""
+    spec = teacher.spec
+    start = pretrained and pretrained_for(arch)
+    built = new_network(arch, size=spec.size, classes=max(2, spec.outputs), pretrained=start)
+    if arch == spec.arch and not is_factory(arch):
+        built = shaped_like(built, safetensors.torch.load(cache.read(teacher.weights_key)))
+    mean, std = ((values * 3)[: built.channels] for values in (spec.mean, spec.std))
     model = Classifier(built.network, mean=mean, std=std)
-    new = replace(
-        spec, arch=built.arch, outputs=count_outputs(model, spec.size), mean=mean, std=std, code=built.code
-    )
+    outputs = count_outputs(model, spec.size)
+    if max(2, outputs) != max(2, spec.outputs):
+        raise Refusal(f"The new model has {outputs} outputs, but the teacher has {spec.outputs}.")
+    new = replace(spec, arch=built.arch, outputs=outputs, mean=mean, std=std, code=built.code)
     return model.to(_device(device)), new
 
 

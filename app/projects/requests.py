@@ -36,16 +36,22 @@ class Choices(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    arch: Text | None = Field(None, description="resnet18, timm:resnet18, or a factory: /path/file.py:build")
-    classes: Annotated[tuple[Text, ...], AfterValidator(_distinct)] | None = Field(
-        None, description="In the order of the model's outputs"
+    arch: Text | None = Field(
+        default=None, description="resnet18, timm:resnet18, or a factory: /path/file.py:build"
     )
-    size: tuple[Side, Side] | None = Field(None, description="Height and width of the model's input")
-    resize: Side | None = Field(None, description="Resize the shorter side to this, then crop to `size`")
+    classes: Annotated[tuple[Text, ...], AfterValidator(_distinct)] | None = Field(
+        default=None, description="In the order of the model's outputs"
+    )
+    size: tuple[Side, Side] | None = Field(default=None, description="Height and width of the model's input")
+    resize: Side | None = Field(
+        default=None, description="Resize the shorter side to this, then crop to `size`"
+    )
     interpolation: Interpolation | None = None
     mean: Annotated[tuple[Number, ...], AfterValidator(_one_or_three)] | None = None
     std: Annotated[tuple[Annotated[Number, Field(gt=0)], ...], AfterValidator(_one_or_three)] | None = None
-    window: tuple[Number, Number] | None = Field(None, description="The 16-bit values for black and white")
+    window: tuple[Number, Number] | None = Field(
+        default=None, description="The 16-bit values for black and white"
+    )
 
     @model_validator(mode="after")
     def _window_rises(self) -> Self:

@@ -31,7 +31,7 @@ class NewProject(BaseModel):
     weights: Files | None = None
     settings: Choices = Choices()
     start: Start = Field("weights", description="With `pretrained` or `scratch`, the worker trains the model")
-    epochs: int | None = Field(None, ge=1, le=1000, description="Of that training")
+    epochs: int | None = Field(default=None, ge=1, le=1000, description="Of that training")
 
 
 class Correction(BaseModel):
@@ -41,12 +41,16 @@ class Correction(BaseModel):
 
 class MorePhotos(BaseModel):
     images: Files
-    label: Text | None = Field(None, description="The class of them all; otherwise folders or a CSV give it")
+    label: Text | None = Field(
+        default=None, description="The class of them all; otherwise folders or a CSV give it"
+    )
 
 
 class ProjectChange(BaseModel):
     name: str | None = None
-    blind: bool | None = Field(None, description="Reviewers see no numbers or answers before they answer")
+    blind: bool | None = Field(
+        default=None, description="Reviewers see no numbers or answers before they answer"
+    )
 
 
 class UploadOut(BaseModel):

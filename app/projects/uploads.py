@@ -4,11 +4,12 @@ Starlette's form parser keeps every file open and up to 1 MB of each in memory. 
 straight into one zip on disk, so that a worker always reads zips.
 """
 
+import shutil
 import tempfile
 import uuid
 import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import IO
@@ -144,7 +145,11 @@ def receiving(content_type: str | None) -> Iterator[Receiver]:
 
 
 def sweep(db: Session) -> None:
-    """Deletes the uploads that nobody came back for."""
+    """Deletes the uploads that nobody came back for, and those that a server died in the middle of."""
+    for folder in settings().home.glob("upload-*"):
+        with suppress(FileNotFoundError):  # one that has just ended
+            if folder.stat().st_mtime < (now() - _KEPT).timestamp():
+                shutil.rmtree(folder)
     for upload in db.scalars(
         select(Upload).where(Upload.project_id.is_(None), Upload.created_at < now() - _KEPT)
     ).all():

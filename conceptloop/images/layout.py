@@ -60,8 +60,8 @@ def respell(listing: Listing, known: Sequence[str]) -> Listing:
     counts = Counter(entry.label for entry in listing.entries)
     parents = defaultdict(set)
     for entry in listing.entries:
-        above, found, _ = f"/{entry.file.path}".partition(f"/{entry.label}/")
-        if found:
+        above, folder, _ = f"/{entry.file.path}".partition(f"/{entry.label}/")
+        if folder:
             parents[entry.label].add(above)
     spellings = defaultdict(list)
     # The training images' spelling set the order of the model's outputs.

@@ -51,7 +51,8 @@ def pack(
     window = _SharedWindow(framing.window, [entry.file for entry in entries], max_pixels)
 
     def pack_one(number: int, batch: list[Entry]) -> Packing:
-        result, pictures, originals, offset = Packing(), [], [], 0
+        pictures: list[memoryview] = []
+        result, originals, offset = Packing(), [], 0
         for entry in batch:
             try:
                 data = _read(entry.file, max_pixels)

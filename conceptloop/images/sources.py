@@ -17,6 +17,8 @@ from conceptloop.images.limits import Limits, in_units
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__"}
+# No set of photos shrinks this much, and reading through a zip bomb would take hours.
+_MOST_COMPRESSION, _HARMLESS_BYTES = 500, 10**9
 _UTF8_NAME = 0x800  # bit 11 of a zip entry's flags
 
 
@@ -107,7 +109,7 @@ def _walk(folder: Path, shown: str = "", above: tuple[Path, ...] = ()) -> Iterat
     for entry in entries:
         if _is_clutter(entry.name):
             continue
-        path = shown + os.fsencode(entry.name).decode(errors="replace")
+        path = shown + os.fsencode(entry.name).decode(errors="backslashreplace")
         if entry.is_dir():
             yield from _walk(Path(entry.path), path + "/", (*above, real))
         elif entry.is_file():
@@ -129,7 +131,13 @@ def _open_zip(name: str, path: Path) -> zipfile.ZipFile:
 
 
 def _members(archive: zipfile.ZipFile, name: str, *, folder: str) -> Iterator[File]:
-    for member in archive.infolist():
+    members = archive.infolist()
+    unpacked = sum(member.file_size for member in members)
+    if unpacked > max(_HARMLESS_BYTES, _MOST_COMPRESSION * Path(str(archive.filename)).stat().st_size):
+        raise Refusal(
+            f"{name} unpacks to {in_units(unpacked)}, past the limit of {_MOST_COMPRESSION} times its size."
+        )
+    for member in members:
         if member.filename.endswith(("/", "\\")):
             continue
         path = safe_path(_member_name(member))

@@ -120,7 +120,7 @@ def _tie(entries: Sequence[Entry], copies: list[list[int]]) -> list[list[int]]:
     for number, same in enumerate(copies):
         for group in filter(None, (entries[at].group for at in same)):
             leader[find(number)] = find(first_of_group.setdefault(group, number))
-    units = defaultdict(list)
+    units: dict[int, list[int]] = defaultdict(list)
     for number, same in enumerate(copies):
         units[find(number)] += same
     return list(units.values())

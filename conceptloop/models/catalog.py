@@ -44,8 +44,8 @@ def split_name(arch: str) -> tuple[tuple[str, ...], str]:
     for library in LIBRARIES:
         for start in (f"{library}:", f"{library}/", f"{library}.models."):
             if arch.startswith(start):
-                return (library,), arch.removeprefix(start)
-    return LIBRARIES, arch
+                return (library,), arch.removeprefix(start).lower()
+    return LIBRARIES, arch.lower()
 
 
 def knows(library: str, name: str) -> bool:
@@ -56,7 +56,7 @@ def knows(library: str, name: str) -> bool:
 
 
 def unknown(arch: str) -> str:
-    close = difflib.get_close_matches(split_name(arch)[1].lower(), {*names("torchvision"), *names("timm")})
+    close = difflib.get_close_matches(split_name(arch)[1], {*names("torchvision"), *names("timm")})
     return f"Neither torchvision nor timm has an architecture “{arch}”." + (
         f" Close names: {some(close)}." if close else ""
     )

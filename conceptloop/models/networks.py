@@ -89,6 +89,14 @@ def with_new_head(built: Built, classes: int) -> Built:
     return replace(built, code=(*built.code, f'model.set_submodule("{path}", {as_code(head)})'))
 
 
+def shaped_like(built: Built, tensors: Tensors) -> Built:
+    """With the changes, newly initialised, that a user made to the architecture of `tensors`."""
+    found = fit(built.arch, shapes_of(tensors), built.size)
+    assert isinstance(found, Fit)  # they have been loaded into it before
+    built = replace(built, code=(*built.code, *found.apply(built.network)))
+    return with_new_head(built, 1) if found.outputs == 1 and not found.head else built
+
+
 def _fit_named(arch: str, plain: Tensors, size: Size | None) -> Fit:
     shapes = shapes_of(plain)
     libraries, name = catalog.split_name(arch)

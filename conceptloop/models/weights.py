@@ -25,7 +25,7 @@ _NESTS = ("state_dict", "model_state_dict", "model", "net", "network", "model_st
 # What training scripts keep beside the weights. None of it is needed, so none of it is ever built.
 _BYSTANDERS = re.compile(
     r"(argparse|numpy|pathlib|datetime|fractions|omegaconf|easydict|ml_collections|yacs|typing"
-    r"|lightning|lightning_fabric|pytorch_lightning|torch\.optim|torch\.torch_version)\."
+    r"|lightning|lightning_fabric|pytorch_lightning|torch\.optim|torch\.nn\.modules\.loss|torch\.torch_version)\."
     r"|types\.SimpleNamespace$|collections\.defaultdict$|builtins\.(dict|list|int|float|str|range)$"
 )
 _DICTS = re.compile(r"\.(AttributeDict|EasyDict|CfgNode)$")

@@ -178,3 +178,11 @@ def test_a_zip_that_is_cut_short_is_refused(tmp_path):
     (tmp_path / "a.zip").write_bytes(zipped(photos("a/1.png"))[:-30])
     with pytest.raises(Refusal, match="cut short"), open_path(tmp_path / "a.zip", ROOMY):
         pass
+
+
+def test_a_zip_bomb_is_refused_by_its_directory(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a/1.png", b"")
+        archive.getinfo("a/1.png").file_size = 2 * 10**9
+    with pytest.raises(Refusal, match="unpacks to 2 GB"), open_path(tmp_path / "a.zip", ROOMY):
+        pass

@@ -64,6 +64,7 @@ SAVED = {
         "best": np.float64(0.9),
         "losses": np.arange(3.0),
     },
+    "with the loss": lambda state: {"model_state_dict": state, "loss": torch.nn.CrossEntropyLoss()},
     "without step counters": lambda state: {
         key: value for key, value in state.items() if "tracked" not in key
     },

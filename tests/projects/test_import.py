@@ -31,8 +31,9 @@ def logits_of(project_id=1):
 
 
 @pytest.fixture
-def create(cli, user_files):
+def create(cli, user_files, monkeypatch):
     """`create` with the user's files. Later options win."""
+    monkeypatch.setattr("conceptloop.models.diagnosis._SEARCH_SECONDS", 0)  # untrained models fit no setting
 
     def run(*options, name="parts", refused=False):
         result = cli("create", name, *user_files.options, *options, "--json")
@@ -225,16 +226,30 @@ def test_without_weights_a_model_is_trained_from_a_local_stand_in(cli, user_file
         assert cli("create", "parts", *options).json()["model"]["outputs"] == 2
         teacher = reload(2).teacher
         start = (
-            new_classifier(teacher.spec, "test_resnet", pretrained=True, device="cpu")[0]
-            .network.conv1[0]
-            .weight
+            new_classifier(teacher, "test_resnet", pretrained=True, device="cpu")[0].network.conv1[0].weight
         )
         trained = load_classifier(teacher, "cpu").network.conv1[0].weight
     assert torch.equal(start, public["conv1.0.weight"])
     assert 0 < (trained - start).abs().max() < 0.05
 
 
-def test_a_class_is_not_missed_when_only_a_sample_is_scored(create, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "head", [torch.nn.Linear(96, 1), torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(96, 2))]
+)
+def test_a_new_model_in_the_teachers_architecture_can_take_its_place(create, tmp_path, head):
+    theirs = timm.create_model("test_resnet", in_chans=1)
+    theirs.fc = head
+    torch.save(theirs.state_dict(), tmp_path / "w.pt")
+    create("--weights", tmp_path / "w.pt", "--arch", "test_resnet", "--mean", "0.3", "--std", "0.1")
+    teacher = reload(1).teacher
+    same, spec = new_classifier(teacher, teacher.spec.arch, pretrained=False, device="cpu")
+    assert not torch.equal(same.network.layer1[0].conv1.weight, theirs.layer1[0].conv1.weight)
+    theirs.load_state_dict(same.network.state_dict(), strict=True)
+    assert (spec.mean, spec.std, spec.outputs) == ((0.3,), (0.1,), teacher.spec.outputs)
+    assert new_classifier(teacher, "test_convnext", pretrained=False, device="cpu")[1].mean == (0.3,) * 3
+
+
+def test_a_large_set_is_scored_on_a_sample_of_every_class(create, tmp_path, monkeypatch):
     monkeypatch.setattr("worker.jobs.import_project._SCORED", 20)
     write_parts(tmp_path, 60, size=48, seed=1, marked=(1.0, 0.0))
     made = create("--images", tmp_path)
@@ -265,8 +280,7 @@ def _hundred_classes(folder, user_files):
 
 
 @pytest.mark.parametrize("case", [_grey_with_one_logit, _hundred_classes])
-def test_an_unusual_model_goes_through_the_whole_loop(cli, create, user_files, tmp_path, case, monkeypatch):
-    monkeypatch.setattr("conceptloop.models.diagnosis._SEARCH_SECONDS", 0)
+def test_an_unusual_model_goes_through_the_whole_loop(cli, create, user_files, tmp_path, case):
     network, batch, options = case(tmp_path / "set", user_files)
     torch.save(network.state_dict(), tmp_path / "w.pt")
     create("--weights", tmp_path / "w.pt", *options)
