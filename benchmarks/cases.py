@@ -23,6 +23,7 @@ from conceptloop.training import train
 
 DATA = Path(os.environ.get("BENCHMARK_DATA", Path(__file__).parents[2] / "shared" / "data"))
 CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path.home() / ".cache" / "conceptloop-benchmarks"))
+SEED = 10  # the method's constants were chosen on the seeds 0 to 3
 SIZE = 160
 SPLITS = {"casting": (280, 80, 159), "steel": (50, 15, 35)}  # train, validation and test pictures per class
 _TEACHER_EPOCHS = 5
@@ -54,7 +55,7 @@ class Case:
     """The seed draws the split, the artefacts and the teacher's training."""
 
     def __init__(
-        self, name: str, seed: int = 0, *, arch: str = "resnet18.tv_in1k", ceiling: bool = False
+        self, name: str, seed: int = SEED, *, arch: str = "resnet18.tv_in1k", ceiling: bool = False
     ) -> None:
         self.name, self.seed, self.arch = name + "-ceiling" * ceiling, seed, arch
         self.shortcut = SHORTCUTS[name]
@@ -108,10 +109,12 @@ class Case:
         return np.array([np.bincount(labels, own) / np.bincount(labels) for own in right])
 
     def on_artefact(self, masks: np.ndarray, values: Iterable[int]) -> list[int]:
-        """The simulated expert flags a concept that is a third artefact, or a snug home for a third of it."""
+        """The simulated expert flags a concept that shows the artefact, or is a snug home for much of it."""
         inside, anywhere = (np.bincount(own, minlength=256) for own in (masks[self.truth], masks.ravel()))
-        snug = (3 * inside > inside.sum()) & (inside > 4 * self.truth.mean() * anywhere)
-        return [value for value in values if 3 * inside[value] > anywhere[value] or snug[value]]
+        chance = self.truth.mean()
+        shows = inside > anywhere * min(0.85, max(1 / 3, 2 * chance))
+        snug = (3 * inside > inside.sum()) & (inside > 4 * chance * anywhere)
+        return [value for value in values if shows[value] or snug[value]]
 
 
 @cache

@@ -9,13 +9,16 @@ from torch import Tensor
 
 from conceptloop import edits
 from conceptloop.census import SMALL, Census
-from conceptloop.data import Dataset, sample_rows
+from conceptloop.data import Batch, Dataset, sample_rows
 from conceptloop.guidance import Guidance
 
 _SAMPLE = 2000  # pictures that donors are drawn from
 _TOUCHING = 0.2  # of a concept's border: with this much in common, two are parts of one thing
-_PIECE = 0.04  # where the flagged concepts are too large together, more is taken for a piece of a region
-_REGION = 0.75  # more cannot be replaced without replacing the label too
+_PIECE = 0.04  # where the flagged concepts make a region together, more is taken for a piece of it
+_THIN, _THIN_AREA = 0.06, 0.3  # a frame or a grid can be filled although it is not small
+_REGION = 0.75  # more of the picture cannot be replaced without replacing the label too
+
+Kind = Literal["spot", "region", "look"]
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,22 @@ class Artefact:
     """A spot is erased and pasted; a region is replaced by another picture's; a look is the whole picture."""
 
     values: list[int]
-    kind: Literal["spot", "region", "look"]
+    kind: Kind
     least_area: float  # a picture with more of it is a carrier
     carriers: np.ndarray  # rows of the dataset
+    stand_ins: list[int]  # what takes a region's place in the other pictures, as the other backdrop does
 
     def region(self, masks: Tensor) -> Tensor:
         return edits.region_of(masks, self.values)
+
+    def place(self, masks: Tensor) -> Tensor:
+        """Where the region is, or would be."""
+        return edits.region_of(masks, self.values + self.stand_ins)
+
+    def backdrop(self, donors: Batch) -> Tensor:
+        """What the donors show in the region's place, continued over the rest of the picture."""
+        place = self.place(donors.masks)
+        return edits.fill(donors.pictures, edits.grow(~place, 1) & self.carried(place))
 
     def carried(self, region: Tensor) -> Tensor:
         """Bool `[B, 1, 1, 1]`: whether each picture's region is more than stray pixels."""
@@ -44,22 +57,24 @@ class Plan:
     def of(cls, data: Dataset, guidance: Guidance) -> "Plan":
         rows = sample_rows(data.labels, _SAMPLE)
         census = Census.of(data.take(rows))
-        groups = _touching(census, [value for value in guidance.to_cut if census.area([value]).any()])
-        largest = SMALL if census.usual_area(guidance.to_cut) <= SMALL else _PIECE
-        spots = [group for group in groups if census.usual_area(group) <= largest]
+        cut = [value for value in guidance.to_cut if census.area([value]).any()]
+        groups = _touching(census, cut)
+        spots = [group for group in groups if _fillable(census, cut) or census.usual_area(group) <= _PIECE]
         wide = [value for group in groups if group not in spots for value in group]
 
-        def artefact(values: list[int], kind: Literal["spot", "region", "look"]) -> Artefact:
-            return Artefact(values, kind, census.least_area(values), rows[census.carriers(values)])
+        def artefact(values: list[int], kind: Kind) -> Artefact:
+            stand_ins = _stand_ins(data.take(rows), census, values) if kind == "region" else []
+            return Artefact(values, kind, census.least_area(values), rows[census.carriers(values)], stand_ins)
 
-        artefacts = []
-        if wide and census.usual_area(wide) > _REGION:
-            artefacts.append(artefact(wide, "look"))
-        elif wide:
-            taken = [*guidance.flagged, *guidance.approved]
-            artefacts.append(artefact(wide + _stand_ins(data.take(rows), census, wide, taken), "region"))
+        artefacts = (
+            [artefact(wide, "look" if census.usual_area(wide) > _REGION else "region")] if wide else []
+        )
         artefacts += [artefact(group, "spot") for group in spots]
         return cls(artefacts, [value for value in guidance.approved if census.usual_area([value]) <= SMALL])
+
+
+def _fillable(census: Census, values: list[int]) -> bool:
+    return census.usual_area(values) <= (_THIN_AREA if census.thickness(values) <= _THIN else SMALL)
 
 
 def _touching(census: Census, values: list[int]) -> list[list[int]]:
@@ -70,11 +85,8 @@ def _touching(census: Census, values: list[int]) -> list[list[int]]:
     return [[values[index] for index in np.flatnonzero(groups == group)] for group in range(count)]
 
 
-def _stand_ins(data: Dataset, census: Census, values: list[int], taken: list[int]) -> list[int]:
-    """Unrated concepts that take the region's place in the pictures without it, as the other backdrop does.
-
-    Left alone, a sliver of one would give the label away as well as the region did.
-    """
+def _stand_ins(data: Dataset, census: Census, values: list[int]) -> list[int]:
+    """The concepts that, in pictures without the region, lie mostly where it lies in the others."""
     carriers = census.carriers(values)
     if carriers.all():
         return []
@@ -83,8 +95,4 @@ def _stand_ins(data: Dataset, census: Census, values: list[int], taken: list[int
     place = np.isin(having, values).mean(0) > 0.5
     inside = np.bincount(lacking[:, place].ravel(), minlength=census.areas.shape[1])
     anywhere = np.bincount(lacking.ravel(), minlength=len(inside))
-    takes_its_place = inside > 0.7 * anywhere
-    comes_instead = census.areas[carriers].mean(0) < census.areas[~carriers].mean(0) / 3
-    return [
-        int(value) for value in np.flatnonzero(takes_its_place & comes_instead) if value not in (0, *taken)
-    ]
+    return [int(value) for value in np.flatnonzero(inside > 0.7 * anywhere) if value not in values]

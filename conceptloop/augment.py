@@ -21,8 +21,8 @@ def augment(batch: Batch, *, flips: bool) -> Batch:
     device = batch.pictures.device
     across, down, zoom, turn, mirror, flip, transpose = 2 * torch.rand(7, count, device=device) - 1
     # Resampling blurs, and a model that has seen only blurred pictures takes sharp grain for defects.
-    # So every other picture moves by whole pixels only.
-    resampled = torch.arange(count, device=device) % 2
+    # So every fourth picture moves by whole pixels only.
+    resampled = torch.arange(count, device=device) % 4 > 0
     scale, angle = 1 + _ZOOM * zoom * resampled, _TURN * turn * resampled
     cos, sin = scale * angle.cos(), scale * angle.sin()
     first = torch.stack([cos, -sin * height / width, (_SHIFT * width * across).round() * 2 / width], 1)

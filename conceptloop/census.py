@@ -15,6 +15,7 @@ SPECK = 0.15  # of a concept's usual area: a picture with less has only stray pi
 @dataclass(frozen=True)
 class Census:
     labels: np.ndarray
+    pixels: int  # in one picture
     areas: np.ndarray  # [N, VALUES]: the share of each picture that each mask value covers
     contacts: np.ndarray  # [VALUES, VALUES]: pixel edges between two different values
 
@@ -29,7 +30,7 @@ class Census:
                 edge = one != other
                 contacts += np.bincount(one[edge].astype(int) * VALUES + other[edge], minlength=len(contacts))
         square = contacts.reshape(VALUES, VALUES)
-        return cls(data.labels, areas, square + square.T)
+        return cls(data.labels, data.size[0] * data.size[1], areas, square + square.T)
 
     def area(self, values: Iterable[int]) -> np.ndarray:
         """Per picture, the share that these values cover together."""
@@ -52,6 +53,11 @@ class Census:
         """The mean of a per-picture number in each class."""
         counts = np.bincount(self.labels, minlength=classes)
         return np.bincount(self.labels, per_picture, minlength=classes) / counts.clip(min=1)
+
+    def thickness(self, values: list[int]) -> float:
+        """Area over border, as a share of the picture's side: half the width of a stripe."""
+        border = self.contacts[values].sum() - self.contacts[np.ix_(values, values)].sum()
+        return float(self.area(values).sum() * self.pixels**0.5 / max(1, border))
 
     def border_share(self, value: int, other: int) -> float:
         """The share of `value`'s border that it has with `other`."""

@@ -23,6 +23,7 @@ from conceptloop.verdict import FEWEST, Answers, Edit, Evidence, Trial
 
 _PICTURES = 1000
 _PAIRS = 12
+_SURROUNDED = 48  # pictures
 _LOPSIDED = 0.1  # a concept's area in the class with least of it, over that in the class with most
 _RARE = 0.02  # classes whose shares of carriers differ by less have no counter-examples
 
@@ -78,11 +79,12 @@ def check(
         Trial(edit, list(values), *(_answers(own) for own in torch.cat(parts, 1)))
         for (edit, values), parts in logits.items()
     ]
+        leftover = _leftover(student, test, plan)
     taught = Census.of(donors.sample(_PICTURES))
     wide = [artefact for artefact in plan.artefacts if artefact.kind != "spot"]
     entangled = any(_is_entangled(taught, artefact) for artefact in wide)
-    natural = _natural(Census.of(test), taught, plan, guidance)
-    evidence = Evidence(classes, test.labels.tolist(), trials, natural, entangled)
+    natural = _natural(Census.of(test), taught, plan)
+    evidence = Evidence(classes, test.labels.tolist(), trials, natural, entangled, leftover)
     return Checked(evidence, [pair for _, pair in pairs], rows)
 
 
@@ -97,13 +99,13 @@ class _Editor:
         spots = [artefact for artefact in self._plan.artefacts if artefact.kind == "spot"]
         if spots:
             values = [value for spot in spots for value in spot.values]
-            erased = self._erase(batch.pictures, edits.region_of(batch.masks, values), free)
+            erased = self._erase(batch.pictures, edits.complete(batch.pictures, edits.region_of(batch.masks, values)), free)
             yield "erased", values, erased
             shapes = torch.zeros_like(free)
             for spot in spots:
                 given = load(self._donors, self._rng.choice(spot.carriers, len(labels)), self._device)
-                shapes |= (region := spot.region(given.masks))
-                alpha = edits.matte(given.pictures, edits.grow(region, self._rim))
+                shapes |= (region := edits.complete(given.pictures, spot.region(given.masks)))
+                alpha = edits.matte(given.pictures, region)
                 yield "added", spot.values, edits.blend(erased, given.pictures, alpha * free)
             yield "control", values, self._erase(batch.pictures, shapes, free)
         for wide in self._plan.artefacts:
@@ -112,7 +114,7 @@ class _Editor:
                 yield "control", wide.values, self._exchange(wide, batch, labels, free, same_class=True)
 
     def _erase(self, pictures: Tensor, region: Tensor, free: Tensor) -> Tensor:
-        filled = edits.fill(pictures, holes := edits.grow(region, self._rim + 1) & free)
+        filled = edits.fill(pictures, holes := edits.grow(region, 1) & free)
         # The grain comes from beside the hole, capped so that no edge or defect comes with it.
         grain = filled - edits.blur(filled, 1)
         cap = grain.abs().mean((1, 2, 3), keepdim=True)
@@ -129,11 +131,10 @@ class _Editor:
         given = load(self._donors, np.array(rows), self._device)
         if artefact.kind == "look":
             return edits.relight(batch.pictures, given.pictures)
+        # The donor's outline goes with its region: a student may have learned the outline instead.
         own, theirs = artefact.region(batch.masks), artefact.region(given.masks)
         region = edits.grow(torch.where(artefact.carried(own), own, own | theirs), self._rim)
-        whole = torch.ones_like(region)
-        source = edits.replace(batch.pictures, whole, given.pictures, theirs & artefact.carried(theirs))
-        return edits.blend(batch.pictures, source, edits.blur(region.float(), 1) * free)
+        return edits.blend(batch.pictures, artefact.backdrop(given), edits.blur(region.float(), 1) * free)
 
 
 def _answers(logits: Tensor) -> Answers:
@@ -164,8 +165,25 @@ def _most_telling(pairs: list[tuple[int, CheckPair]]) -> list[tuple[int, CheckPa
     return (failures + by_rank[1] + by_rank[2])[:_PAIRS]
 
 
+def _leftover(student: Classifier, test: Dataset, plan: Plan) -> float:
+    """The share of decisions that change when the spots' surroundings go too, net of such a hole elsewhere.
+
+    Whatever the masks missed of an artefact is left behind by the training edits and the other trials alike.
+    """
+    values = [value for artefact in plan.artefacts if artefact.kind == "spot" for value in artefact.values]
+    carriers = test.take(np.flatnonzero(Census.of(test).carriers(values))).sample(_SURROUNDED)
+    (height, width), net = test.size, 0
+    for _, batch in batches(carriers, student.device):
+        near = edits.complete(batch.pictures, edits.region_of(batch.masks, values))
+        wide = edits.grow(near, 4 * edits.rim(test.size))
+        holes = near, wide, near | wide.roll((height // 3, width // 3), (2, 3))
+        erased, widely, control = (student(edits.fill(batch.pictures, hole)).argmax(1) for hole in holes)
+        net += int((widely != erased).sum() - (control != erased).sum())
+    return max(0, net) / max(1, len(carriers))
+
+
 def _is_entangled(taught: Census, artefact: Artefact) -> bool:
-    """Whether much of the artefact is in concepts that one class nearly always shows and another never does."""
+    """Whether most of the artefact is in concepts that one class shows and another hardly does."""
     areas = np.array(
         [taught.by_class(taught.area([value]))[np.unique(taught.labels)] for value in artefact.values]
     )
@@ -173,11 +191,11 @@ def _is_entangled(taught: Census, artefact: Artefact) -> bool:
     return bool(areas[lopsided].sum(0).max() > areas.sum(0).max() / 2)
 
 
-def _natural(census: Census, taught: Census, plan: Plan, guidance: Guidance) -> list[int]:
-    """Rows that have an artefact that their class mostly lacks in training, or lack one that it mostly has."""
+def _natural(census: Census, taught: Census, plan: Plan) -> list[int]:
+    """Rows with an artefact that their class lacks in training, or without one that it mostly has."""
     against = np.zeros(len(census.labels), bool)
     for artefact in plan.artefacts:
-        values = [value for value in artefact.values if value in guidance.flagged]
+        values = artefact.values
         least = taught.usual_area(values) / 2 if artefact.kind != "spot" else artefact.least_area
         shares = taught.by_class(taught.area(values) > least, census.labels.max() + 1)
         if np.ptp(shares) > _RARE:

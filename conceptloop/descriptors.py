@@ -12,7 +12,7 @@ from conceptloop.layers import PIXELS, tapped
 from conceptloop.passes import Size
 from conceptloop.segmenter import Segmenter
 
-SAY = [1]
+_COLOUR_SAY = 2  # next to a layer: only the colours know where an edge lies, to the pixel
 _COLOUR_FLOOR = 0.04  # least spread of a colour channel: in grey photos the rest is compression noise
 
 
@@ -68,8 +68,9 @@ class Descriptors:
         scales = []
         for layer, spread in zip(layers, spreads, strict=True):
             floor = _COLOUR_FLOOR if layer == PIXELS else 0.05 * float(spread.mean()) + 1e-12
-            scales.append(1 / spread.clamp(min=floor) / (len(spread) ** 0.5 if balance else 1))
-        scale = torch.cat([own * w for own, w in zip(scales, [*SAY, *[1] * 20])])
+            say = (_COLOUR_SAY if layer == PIXELS else 1) / len(spread) ** 0.5 if balance else 1
+            scales.append(say / spread.clamp(min=floor))
+        scale = torch.cat(scales)
         return cls(list(layers), channels, points.mul_(scale), mean, scale)
 
     def scaled(self, part: Sequence[Tensor]) -> Tensor:

@@ -22,6 +22,9 @@ from conceptloop.tighten import tighten
 
 _PICTURES = 400
 _POINTS = 24_000
+_SHADES = 6  # of each of red, green and blue
+_RARE_COLOUR = 0.004  # a colour with this share of the pixels gets twice the odds
+_RAREST = 200
 _CLUSTERS = 16
 _SPARE = 6  # clusters beyond a number of concepts that was asked for, which merging takes away again
 _ALIKE = 0.8  # the cosine from which two centroids are one concept, such as a mark on dark and on bright
@@ -73,20 +76,37 @@ def _sample_descriptors(
     progress: Progress,
 ) -> Descriptors:
     each = min(_POINTS // len(sample), sample.size[0] * sample.size[1] // 8 + 1)
-    parts = []
+    parts, rarity = [], _rarity(sample, model.device)
     for _, batch in batches(sample, model.device, progress):
         with tapped(model, layers, batch.pictures, lambda _, grid: grid.clone()) as maps:
             sensitivities, _ = sensitivity(model, batch.pictures)
-        odds = torch.ones_like(sensitivities) if authors else _odds(sensitivities)
+        odds = (
+            torch.ones_like(sensitivities)
+            if authors
+            else _odds(sensitivities) + rarity[_colour_bins(batch.pictures)]
+        )
         parts.append(draw_points(maps, odds, each, generator))
     return Descriptors.standardise(layers, parts, balance=not authors)
 
 
 def _odds(sensitivities: Tensor) -> Tensor:
-    """Half of the points fall anywhere, and half where the model is most sensitive: small things surface."""
+    """As many points fall where the model is most sensitive as anywhere else, so that small things surface."""
     peaks = functional.avg_pool2d(sensitivities, 3, 1, 1)
     peaks = (peaks / peaks.amax((2, 3), keepdim=True).clamp(min=1e-30)).pow(3)
     return 1 + peaks / peaks.mean((2, 3), keepdim=True).clamp(min=1e-30)
+
+
+def _rarity(sample: Dataset, device: torch.device) -> Tensor:
+    """Further odds by colour: a mark on a few pictures gets its points even if the model barely reacts."""
+    counts = torch.zeros(_SHADES**3, device=device)
+    for _, batch in batches(sample, device):
+        counts += _colour_bins(batch.pictures[:, :, ::2, ::2]).flatten().bincount(minlength=len(counts))
+    return (_RARE_COLOUR * counts.sum() / counts.clamp(min=1)).square().clamp(max=_RAREST)
+
+
+def _colour_bins(pictures: Tensor) -> Tensor:
+    red, green, blue = (pictures * (_SHADES - 1)).round().long().split(1, 1)
+    return (red * _SHADES + green) * _SHADES + blue
 
 
 def _merge(centroids: Tensor, count: int | None) -> Tensor:

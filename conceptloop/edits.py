@@ -11,6 +11,9 @@ from torch.nn import functional
 
 from conceptloop.passes import Size
 
+_EVEN = 0.03  # neighbouring pixels that differ by less have the same colour
+_FLOOD = 3  # rims
+
 
 def region_of(masks: Tensor, values: Iterable[int]) -> Tensor:
     region = torch.zeros_like(masks, dtype=torch.bool)
@@ -33,6 +36,23 @@ def grow(region: Tensor, pixels: int) -> Tensor:
             grown.narrow(axis, 0, length).logical_or_(region.narrow(axis, 1, length))
             region = grown
     return region
+
+
+def complete(pictures: Tensor, region: Tensor) -> Tensor:
+    """The region, flooded a little way over even colour, and with a rim.
+
+    Masks round off corners, and a corner of a sticker that stayed behind would be a shortcut of its own.
+    """
+    pixels = rim((region.shape[2], region.shape[3]))
+    even = {axis: pictures.diff(dim=axis).abs_().amax(1, keepdim=True) < _EVEN for axis in (2, 3)}
+    region = region.clone()
+    for _ in range(_FLOOD * pixels):
+        for axis, joined in even.items():
+            first, second = (region.narrow(axis, start, joined.shape[axis]) for start in (0, 1))
+            reached = (first | second) & joined
+            first |= reached
+            second |= reached
+    return grow(region, pixels)
 
 
 def fill(pictures: Tensor, holes: Tensor) -> Tensor:
@@ -68,12 +88,6 @@ def matte(donors: Tensor, region: Tensor) -> Tensor:
     contrasts = contrast(donors, region)
     usual = contrasts.sum((2, 3), keepdim=True) / region.sum((2, 3), keepdim=True).clamp(min=1)
     return (2 * contrasts / usual.clamp(min=1e-3) - 0.5).clamp(0, 1)
-
-
-def replace(pictures: Tensor, region: Tensor, donors: Tensor, donor_region: Tensor) -> Tensor:
-    """Gives the region the donor's. Where the donor shows something else, its region is continued."""
-    has_region = donor_region.any(3, keepdim=True).any(2, keepdim=True)
-    return blend(pictures, fill(donors, ~donor_region & has_region), region)
 
 
 def restyle(pictures: Tensor, donors: Tensor) -> Tensor:

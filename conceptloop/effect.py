@@ -11,7 +11,7 @@ from torch import Tensor
 from conceptloop import edits
 from conceptloop.census import SMALL, Census
 from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset, chunks, load, take_turns, to_bytes
+from conceptloop.data import Batch, Dataset, chunks, load, take_turns, to_bytes
 from conceptloop.findings import Effect
 from conceptloop.passes import batch_size, tuned
 
@@ -35,7 +35,7 @@ class _Trials:
 
     def __init__(self, data: Dataset, census: Census, value: int, inner: int | None) -> None:
         self._data, self._value, self._inner = data, value, inner
-        self._small = census.usual_area([value]) <= SMALL
+        self.small = census.usual_area([value]) <= SMALL
         rng, labels, carriers = np.random.default_rng(value), census.labels, census.carriers([value])
         self.home = int(census.by_class(census.area([value])).argmax())
 
@@ -52,31 +52,34 @@ class _Trials:
     ) -> Iterator[Tensor]:
         """A control erases the same shape somewhere else, or pastes it without the concept.
 
-        What it pastes is the picture's own fill or, for a large shape, part of a picture that lacks the concept.
+        What it pastes is the picture's own fill or, for a large shape, part of another picture.
         """
         numbers = np.arange(len(self.targets[kind]))[trials]
         height, width = self._data.size
         for part in chunks(len(numbers), batch_size(device, self._data.size)):
             donors = load(self._data, self._donors[numbers[part]], device)
-            region = self._region(donors.masks)
+            region = self._region(donors)
             if kind == "erase":
                 moved = region.roll((height // 3, width // 3), (2, 3)) if control else region
                 yield edits.fill(donors.pictures, moved)
                 continue
             targets = load(self._data, self.targets[kind][numbers[part]], device).pictures
             sources, alpha = donors.pictures, region
-            if self._small:  # a seam would look like a defect, whatever lies inside it
-                exact = donors.masks == self._value
+            if self.small:  # a seam would look like a defect, whatever lies inside it
+                exact = region & ~edits.grow(~region, edits.rim(self._data.size))
                 alpha = edits.matte(donors.pictures, region) * exact
                 sources = edits.fill(targets, exact) if control else sources
             elif control:
                 sources = load(self._data, self._blanks[numbers[part]], device).pictures
             yield edits.blend(targets, sources, alpha)
 
-    def _region(self, masks: Tensor) -> Tensor:
-        rim = edits.rim(self._data.size)
-        region = edits.grow(masks == self._value, rim)
-        return region if self._inner is None else region & ~edits.grow(masks == self._inner, rim)
+    def _region(self, donors: Batch) -> Tensor:
+        region = edits.complete(donors.pictures, donors.masks == self._value)
+        return (
+            region
+            if self._inner is None
+            else region & ~edits.complete(donors.pictures, donors.masks == self._inner)
+        )
 
 
 def measure_effect(
@@ -106,8 +109,10 @@ def measure_effect(
         if any(flips):
             flips += changed(kind, slice(_FIRST_LOOK, None))
             upset = sum(changed(kind, slice(None), control=True))
-            # Abbott's correction: of the decisions that the control leaves alone, the share that changes.
-            net = max(0, sum(flips) - upset) / max(len(flips) - upset, len(flips) / 2)
+            # A patch on a precise part upsets many decisions by itself, so a small concept is judged on the
+            # others (Abbott's correction). Nearly any large patch does, and that must not count as effect.
+            left = max(len(flips) - upset, len(flips) / 3) if trials.small else len(flips)
+            net = max(0, sum(flips) - upset) / left
         effects.append(Effect(net, kind, trials.home, len(flips)))
     return max(effects, key=lambda effect: effect.value)
 

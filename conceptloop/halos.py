@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from torch import Tensor
 
 from conceptloop import edits
 from conceptloop.census import SMALL, Census
@@ -10,7 +11,8 @@ from conceptloop.classifier import Classifier
 from conceptloop.data import Dataset, load
 from conceptloop.segmenter import Segmenter
 
-_PICTURES = 8
+_PICTURES = 12
+_PLAIN = 0.2  # of the inner concept's contrast
 _ENCLOSED = 0.4  # of the inner concept's border
 _LEFT = 0.15  # of a halo's pixels, once the inner concept is erased
 
@@ -21,7 +23,7 @@ def find_halos(
     """Maps each halo to the concept that it surrounds. Call it inside `tuned`.
 
     Shape alone cannot tell a halo from the white border of a sticker. A halo has no pixels of its own
-    to show: it goes when the inner concept is erased.
+    to show: it looks like its surroundings, and goes when the inner concept is erased.
     """
     halos: dict[int, int] = {}
     for inner in sorted(values, key=lambda value: census.usual_area([value])):
@@ -31,9 +33,19 @@ def find_halos(
         encloses = census.border_share(inner, outer) >= _ENCLOSED and outer not in (0, core, *halos)
         if encloses and len(rows) and census.usual_area([core]) <= SMALL:
             batch = load(data, rows, model.device)
-            hole = edits.grow(batch.masks == core, edits.rim(data.size))
+            thing, around = batch.masks == core, batch.masks == outer
+            hole = edits.complete(batch.pictures, thing)
             after = segmenter.segment(model, edits.fill(batch.pictures, hole))
-            outside = (batch.masks == outer) & ~hole
-            if ((after == outer) & outside).sum() <= _LEFT * outside.sum() and outer not in halos.values():
+            goes = ((after == outer) & around & ~hole).sum() <= _LEFT * (around & ~hole).sum()
+            if goes and _is_plain(batch.pictures, thing, around) and outer not in halos.values():
                 halos[outer] = core
     return halos
+
+
+def _is_plain(pictures: Tensor, thing: Tensor, around: Tensor) -> bool:
+    """Whether the pixels next to the thing are, on average, the colour of what lies further out."""
+    rim = edits.rim((pictures.shape[2], pictures.shape[3]))
+    beside = around & edits.grow(thing, 2 * rim) & ~edits.grow(thing, 1)
+    difference = pictures - edits.fill(pictures, edits.grow(thing, 6 * rim))
+    offset = (difference * beside).sum((0, 2, 3)).abs().max() / beside.sum().clamp(min=1)
+    return bool(offset <= _PLAIN * (difference.abs().amax(1, keepdim=True) * thing).sum() / thing.sum())

@@ -1,4 +1,4 @@
-"""Retraining the classifier head alone. The rest is frozen, so all that the loss needs of it is computed once.
+"""Retraining the classifier head alone. The rest is frozen, so what the loss needs of it is computed once.
 
 That includes the CoRe term. For a random ±1 direction `v`, the slope of `g` along `m ⊙ v` has the spread
 `|∇g ⊙ m|₂`. So the features' slope along one such direction per picture and concept is kept, and the term

@@ -15,7 +15,6 @@ from conceptloop.passes import Size, tuned
 # A layer is a module's name, with `@n` for its n-th call in one pass, or this: the picture's own colours.
 PIXELS = "@pixels"
 
-HIGH = False
 _DEPTHS = 4  # layers to take from a network that keeps one resolution throughout
 _PATCHES = range(2, 65)
 _EXTRA_TOKENS = 8  # class, distillation and register tokens, which come first
@@ -70,9 +69,6 @@ def _colours(pictures: Tensor) -> Tensor:
     """Brightness and two opponent colours: in red, green and blue, brightness would drown the colour."""
     red, green, blue = pictures.unbind(1)
     channels = [(red + green + blue) / 3, red - green, (red + green) / 2 - blue]
-    if HIGH:
-        y = channels[0][:, None]
-        channels.append((y - nn.functional.avg_pool2d(y, 9, 1, 4, count_include_pad=False))[:, 0])
     return torch.stack(channels, -1).permute(0, 3, 1, 2)
 
 

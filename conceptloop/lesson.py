@@ -45,8 +45,8 @@ class Lesson:
         keeps_best: bool = True,
     ) -> None:
         self.model, self.data, self.keeps_best = model, data, keeps_best
-        self._test_swap = Swap(plan or Plan([], []), data.labels)
-        self._swap = self._test_swap if swaps else Swap(Plan([], []), data.labels)
+        self._test_swap = Swap(plan or Plan([], []), data, model.device)
+        self._swap = self._test_swap if swaps else Swap(Plan([], []), data, model.device)
         self.weights = torch.zeros(VALUES, device=model.device)  # λ w_c by mask value
         self._val = (val if len(val) else data).sample(_VALIDATION)
         self._flips, self._guidance, self._strength, self._every = (

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 
 from conceptloop import head, training
@@ -84,4 +83,4 @@ def _penalty_size(teacher: Classifier, data: Dataset, guidance: Guidance) -> flo
             sensitivity(teacher, batch.pictures)[0].square().mean((1, 2, 3))
             for _, batch in batches(data.sample(_MEASURED), teacher.device)
         ]
-    return float(torch.cat(squares).sqrt().mean()) * float(np.maximum(1, len(guidance.flagged)))
+    return float(torch.cat(squares).sqrt().mean()) * max(1, len(guidance.flagged))

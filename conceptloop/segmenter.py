@@ -42,7 +42,7 @@ class Segmenter:
         return Segmenter(self.layers, weights, self.bias.to(device), self.values.to(device), self.within)
 
     def claiming(self, detector: "Segmenter", within: int) -> "Segmenter":
-        """Adds a concept: the pixels with the value `within` on which the detector's last score is positive."""
+        """Adds a concept: the pixels with the value `within` that the detector finds."""
         weights = [
             torch.cat([own, new[-1:]]) for own, new in zip(self.weights, detector.weights, strict=True)
         ]

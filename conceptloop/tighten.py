@@ -16,7 +16,7 @@ from conceptloop.segmenter import Segmenter
 
 _POINTS = 160  # per picture, of each kind
 _PEAK = 0.97  # the quantile of a cluster's contrasts that stands for its object
-_EDGE = 0.4  # of the peak: where the object ends
+_EDGE = 0.35  # of the peak: where the object ends
 _LOOSE = 0.6  # a cluster with more object than this is tight already
 _AGREEMENT = 0.8  # the least overlap of the detector with what stands out; less means a part of a thing
 
@@ -43,6 +43,6 @@ def tighten(
         return descriptors.scaled(draw_points(maps, where, _POINTS, generator))[having]
 
     outside = torch.cat([draw(edits.grow(thing, 1) & ~thing), draw(cluster & ~thing)])
-    detector = descriptors.detector(*separate(draw(thing), outside, caution=1))
+    detector = descriptors.detector(*separate(draw(thing), outside, caution=0.7))
     found = (detector.label_maps(maps, size) > 0) & cluster
     return detector if (found & thing).sum() >= _AGREEMENT * (found | thing).sum() else None

@@ -1,4 +1,4 @@
-"""From the check's evidence to its verdict. Needs no torch, so a page can judge again at another threshold."""
+"""From the check's evidence to its verdict. Needs no torch, so a page can judge it at any threshold."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,7 @@ FEWEST = 20  # held-out pictures per class
 _MOVE = 0.05  # the most that an edit may move a repaired model's accuracy
 _GAP = 0.10  # the most that a group may lie under the teacher's accuracy on untouched pictures
 _BROKEN = 0.25  # a control edit that costs this much says more about the edit than about the concept
+_LEFTOVER = 0.3  # a wide hole may hide a real defect now and then, but not this often
 _Z = 1.96
 _SLACK = 1e-9
 
@@ -53,6 +54,7 @@ class Evidence:
     # A large concept goes with the class so closely that the outline of an edit would give the class away.
     # Edits can then expose a model but not clear it: that takes natural counter-examples.
     entangled: bool = False
+    leftover: float = 0.0  # the share of the student's decisions that hang on what lies around the masks
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class Judgement:
 def judge(
     evidence: Evidence, *, budget: float | Sequence[float] = BUDGET, threshold: float = 0.5
 ) -> Judgement:
-    """`budget` is one for all classes or one each. `threshold` is the student's; the teacher keeps its own."""
+    """`budget` is one for all classes or one each. `threshold` applies to the student alone."""
     if not evidence.labels:
         return Judgement("inconclusive", "There are no held-out images to test on.", [], None, None, None)
     labels = np.array(evidence.labels, int)
@@ -154,14 +156,20 @@ def _decide(
     accurate = all(
         g.student.value >= plain[g.label].teacher.value - _GAP - _SLACK for g in groups if _counts(g)
     )
+    less = remaining.after.high < headline.before.low
+    if evidence.leftover > _LEFTOVER:
+        return "not_fixed", (
+            "The model now relies on what lies right around the flagged concepts, so their masks probably "
+            "miss a part. Flag the concept next to them too, or point at the whole thing."
+        )
     if steady and accurate and evidence.entangled and len(evidence.natural) < FEWEST:
-        return "improved" if remaining.after.high < headline.before.low else "inconclusive", (
+        return "improved" if less else "inconclusive", (
             "The model passes the edits, but edits cannot prove that so large a concept is gone. "
             f"Add at least {FEWEST} held-out photos in which it goes with the other class."
         )
     if steady and accurate:
         return "fixed", "The flagged concepts no longer sway the model, and it is accurate without them."
-    if remaining.after.high < headline.before.low:
+    if less:
         if steady:
             return (
                 "improved",

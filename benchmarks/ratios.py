@@ -1,0 +1,200 @@
+"""The library's speed next to the work that it cannot avoid: `python -m benchmarks.ratios [PART ...]`.
+
+It needs only `conceptloop/` and drawn pictures, and runs on the GPU if there is one.
+"""
+
+import argparse
+import copy
+import resource
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+
+from benchmarks import dense
+from benchmarks.results import print_table
+from benchmarks.table1 import DENSENET_LAYERS
+from conceptloop import training
+from conceptloop.check import check
+from conceptloop.classifier import Classifier, pick_device
+from conceptloop.data import Dataset, batches
+from conceptloop.eclad import fit_concepts
+from conceptloop.effect import illustrate
+from conceptloop.extraction import extract, scan
+from conceptloop.guidance import Guidance
+from conceptloop.importance import importance, sensitivity
+from conceptloop.options import Options
+from conceptloop.passes import tuned
+from conceptloop.repair import repair
+from conceptloop.synthetic import draw_parts
+
+Rows = Iterator[tuple[str, str]]
+
+_GPU = pick_device().type == "cuda"
+_LAYERS = {"densenet121": DENSENET_LAYERS, "resnet18": ["layer1", "layer2", "layer3", "layer4"]}
+_MARK = Guidance({1: 0.0})
+
+
+def masks() -> Rows:
+    for arch in _LAYERS:
+        model, data = _model(arch), _parts(1300 if _GPU else 48, 224)
+        segmenter = fit_concepts(model, data.sample(32))
+        pairs = [
+            (_seconds(partial(scan, model, data, segmenter)), _seconds(partial(_bare, model, data)))
+            for _ in range(3)
+        ]
+        ours, bare = np.min(pairs, 0)
+        yield f"{arch}: masks and importance / bare passes", f"{ours / bare:.2f}x"
+
+
+def plain() -> Rows:
+    for arch, layers in _LAYERS.items():
+        model, data = _model(arch), _parts(32, 224)
+        ours = min(_seconds(partial(_fit_and_scan, model, data, layers)) for _ in range(2))
+        began = time.perf_counter()
+        scaler, centroids, expected, _ = dense.dense_eclad(model, data, layers, 10)
+        slow = time.perf_counter() - began
+        same = scan(model, data, dense.as_segmenter(model, data, layers, scaler, centroids)).masks == expected
+        yield f"{arch}: dense ECLAD / ours", f"{slow / ours:.0f}x, {same.mean():.3%} of pixels the same"
+
+
+def effects() -> Rows:
+    model, data = _teacher("resnet18", _parts(1000, 160))
+    marks: dict[float, float] = {}
+    began = time.perf_counter()
+    found = extract(model, data, progress=lambda done: marks.update({round(done, 6): _now()}))
+    for value, finding in found.findings.items():
+        illustrate(model, data.with_masks(found.masks), value, finding.effect)
+    core, whole = marks[0.8] - began, _now() - began  # the masks and importance end at 0.8
+    yield "resnet18: effects and examples / the rest of extraction", f"{(whole - core) / core:.2f}x"
+    yield (
+        "resnet18: all of extraction / one bare pass each way",
+        f"{whole / _seconds(partial(_bare, model, data)):.2f}x",
+    )
+
+
+def steps() -> Rows:
+    model, data = _model("resnet18"), _parts(2048 if _GPU else 256, 160)
+
+    def per_step(guidance: Guidance, **chosen: Any) -> float:
+        """The second epoch's, without validation and warming up."""
+        times: list[float] = []
+        options, count = Options(epochs=2, **chosen), training.steps_per_epoch(data)
+        repair(
+            model,
+            copy.deepcopy(model),
+            data,
+            data.sample(2),
+            guidance,
+            options,
+            progress=lambda _: times.append(time.perf_counter()),
+        )
+        return (times[-1] - times[-count + count // 2 - 1]) / (count - count // 2)
+
+    kinds = [
+        partial(per_step, Guidance({})),
+        partial(per_step, _MARK),
+        partial(per_step, _MARK, method="core"),
+    ]
+    plain_step, default, core = np.min([[kind() for kind in kinds] for _ in range(2)], 0)
+    yield "resnet18: a step of the default repair / a plain step", f"{default / plain_step:.2f}x"
+    yield "resnet18: a step of CoRe alone / a plain step", f"{core / plain_step:.2f}x"
+
+
+def head() -> Rows:
+    model, data = _teacher("resnet18", _parts(720, 160))
+    train, val = data.take(np.arange(560)), data.take(np.arange(560, 720))
+    whole, only = (
+        _seconds(partial(repair, model, copy.deepcopy(model), train, val, _MARK, options))
+        for options in (Options(), Options(setting="head"))
+    )
+    yield "resnet18: repair of all / of the head", f"{whole / only:.1f}x"
+
+
+def paper() -> Rows:
+    """The paper's case, from click to verdict. A CPU takes fewer pictures and one epoch, for its memory."""
+    model, data = _teacher("densenet121", _parts(1300 if _GPU else 100, 224))
+    yield f"densenet121, {len(data)} pictures: extraction", f"{_seconds(partial(extract, model, data)):.1f} s"
+    train, val, test = (
+        data.take(rows) for rows in np.split(np.arange(len(data)), [len(data) * 7 // 10, len(data) * 8 // 10])
+    )
+    student, busy, done = copy.deepcopy(model), [], threading.Event()
+
+    def watch() -> None:
+        while _GPU and not done.wait(0.1):
+            busy.append(torch.cuda.utilization())
+
+    threading.Thread(target=watch).start()
+    seconds = _seconds(
+        partial(repair, model, student, train, val, _MARK, Options(epochs=None if _GPU else 1))
+    )
+    done.set()
+    yield "densenet121: repair", f"{seconds:.1f} s" + (f", GPU busy {fmean(busy):.0f}%" if busy else "")
+    judging = [
+        partial(check, model, student, test, train, _MARK),
+        *(partial(importance, m, test) for m in (model, student)),
+    ]
+    yield "densenet121: check and IAS", f"{sum(map(_seconds, judging)):.1f} s"
+    yield (
+        "peak memory of this process",
+        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB",
+    )
+
+
+def _model(arch: str) -> Classifier:
+    torch.manual_seed(0)
+    return Classifier(timm.create_model(arch, num_classes=2), mean=[0.5] * 3, std=[0.25] * 3).to(
+        pick_device()
+    )
+
+
+def _teacher(arch: str, data: Dataset) -> tuple[Classifier, Dataset]:
+    model = _model(arch)
+    training.train(model, data.sample(1300 if _GPU else 160), data.sample(16), epochs=2)
+    return model, data
+
+
+def _parts(count: int, size: int) -> Dataset:
+    parts = draw_parts(count, size=size, seed=7, marked=(1, 0))
+    return Dataset(parts.pictures, parts.labels, parts.marks.astype(np.uint8))
+
+
+def _bare(model: Classifier, data: Dataset) -> None:
+    with tuned(model, data.size, exact=True):
+        for _, batch in batches(data, model.device):
+            sensitivity(model, batch.pictures)
+
+
+def _fit_and_scan(model: Classifier, data: Dataset, layers: list[str]) -> None:
+    scan(model, data, fit_concepts(model, data, layers=layers, authors=True))
+
+
+def _now() -> float:
+    if _GPU:
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    began = _now()
+    work()
+    return _now() - began
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (paper, masks, plain, effects, steps, head)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
+    print(torch.cuda.get_device_name() if _GPU else f"CPU, {torch.get_num_threads()} threads")
+    for name in parser.parse_args().parts or parts:
+        print_table([name, "Measured"], list(parts[name]()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,185 @@
+"""Concepts, repairs and verdicts against planted truth: `python -m benchmarks.repair [--quick]`."""
+
+import argparse
+import copy
+import multiprocessing
+from collections.abc import Callable
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from benchmarks import rivals
+from benchmarks.cases import SEED, SHORTCUTS, Case
+from benchmarks.results import print_table, remembered
+from conceptloop.alignment import ias
+from conceptloop.census import Census
+from conceptloop.check import check
+from conceptloop.classifier import Classifier
+from conceptloop.extraction import Extracted, extract
+from conceptloop.guidance import Guidance
+from conceptloop.importance import importance
+from conceptloop.options import Options
+from conceptloop.refine import point
+from conceptloop.repair import repair
+from conceptloop.verdict import judge
+
+_COMPARED = ("mark", "half", "timestamp", "backdrop", "harmless")  # the cases that the rivals run on
+_QUICK = ("mark", "timestamp")
+_METHODS = ("CoRe", "RR-ClArC", "swap", "default")
+
+
+class Trial:
+    """One case, with the concepts that the simulated expert flagged. Nothing is computed until it is needed."""
+
+    def __init__(self, name: str, seed: int) -> None:
+        self.case = Case(name, seed)
+
+    @cached_property
+    def found(self) -> Extracted:
+        return extract(self.case.teacher, self.case.data, seed=self.case.seed)
+
+    @cached_property
+    def guidance(self) -> Guidance:
+        findings = self.found.findings
+        halos = {value: finding.surrounds for value, finding in findings.items() if finding.surrounds}
+        return Guidance(dict.fromkeys(self.case.on_artefact(self.found.masks, findings), 0.0), halos=halos)
+
+    def students(self, *, compared: bool) -> dict[str, Callable[[], Classifier]]:
+        """By name. What stands before a colon is the method, of which the best setting is reported."""
+        students: dict[str, Callable[[], Classifier]] = {"default": self._repaired}
+        if compared:
+            students |= {
+                "swap": lambda: self._repaired(strength=0.0),
+                "CoRe: all": lambda: self._repaired(method="core"),
+                "CoRe: heavy": lambda: self._repaired(method="core", strength=1000.0),
+                "CoRe: head": lambda: self._repaired(method="core", setting="head"),
+                "RR-ClArC: last": lambda: rivals.rr_clarc(self.case, 4, 1e3),
+                "RR-ClArC: light": lambda: rivals.rr_clarc(self.case, 3, 1e0),
+                "RR-ClArC: heavy": lambda: rivals.rr_clarc(self.case, 3, 1e2),
+            }
+        if compared and self.case.name == "mark":
+            students |= {
+                "paste only": lambda: rivals.paste_only(self.case, self.found.masks, self.guidance.flagged),
+                "default, head": lambda: self._repaired(setting="head"),
+                "default, new": lambda: self._repaired(setting="new"),
+            }
+        return students
+
+    def concepts(self) -> dict[str, Any]:
+        flagged, truth = self.guidance.flagged, self.case.truth
+        region, order = np.isin(self.found.masks, flagged), list(self.found.findings)
+        return self._score(self.case.teacher) | {
+            "place": min((order.index(value) + 1 for value in flagged), default=None),
+            "of": len(order),
+            "covered": float((region & truth).sum() / truth.sum()),
+            "iou": float((region & truth).sum() / (region | truth).sum()),
+        }
+
+    def pointing(self) -> dict[str, Any]:
+        """Three strokes that spill two pixels over the mark, and no corrections."""
+        case, carriers = self.case, self.case.truth.any((1, 2))
+        rows = np.flatnonzero(carriers)[:3].tolist()
+        marks = {row: ndimage.binary_dilation(case.truth[row], iterations=2).astype(np.int8) for row in rows}
+        masks = np.concatenate(list(point(case.teacher, case.data, marks).masks(case.teacher, case.data)))
+        found = Census.of(case.data.with_masks(masks)).carriers([1])
+        return {"found": float(found[carriers].mean()), "false": float(found[~carriers].mean())}
+
+    def checked(self, student: Classifier) -> dict[str, Any]:
+        data = self.case.data.with_masks(self.found.masks)
+        test, donors = data.take(self.case.test), data.take(self.case.train)
+        judgement = judge(check(self.case.teacher, student, test, donors, self.guidance).evidence)
+        return self._score(student) | {"verdict": judgement.verdict}
+
+    def _score(self, model: Classifier) -> dict[str, Any]:
+        test = self.case.data.with_masks(self.found.masks).take(self.case.test)
+        worst = float(self.case.group_accuracies(model).min())
+        return {"worst": worst, "ias": ias(importance(model, test), self.guidance.ratings)}
+
+    def _repaired(self, **chosen: Any) -> Classifier:
+        case, options = self.case, Options(seed=self.case.seed, **chosen)
+        student = case.new_model(pretrained=True) if options.setting == "new" else copy.deepcopy(case.teacher)
+        data = case.data.with_masks(self.found.masks)
+        repair(case.teacher, student, data.take(case.train), data.take(case.val), self.guidance, options)
+        return student
+
+
+def measure(name: str, seed: int, quick: bool) -> dict[str, Any]:
+    trial, key = Trial(name, seed), f"{name}-{seed}"
+    students = trial.students(compared=name in _COMPARED and seed == SEED and not quick)
+
+    def ceiling() -> dict[str, Any]:
+        case = Case(name, seed, ceiling=True)
+        return {"worst": float(case.group_accuracies(case.teacher).min())}
+
+    def student(own: str) -> dict[str, Any]:
+        return remembered(f"{key}-{own}", lambda: trial.checked(students[own]()))
+
+    return {
+        "name": name,
+        "seed": seed,
+        "teacher": remembered(f"{key}-teacher", trial.concepts),
+        "ceiling": None if quick else remembered(f"{key}-ceiling", ceiling)["worst"],
+        "pointing": remembered(f"{key}-pointing", trial.pointing) if name in ("mark", "rare") else None,
+        "students": {own: student(own) for own in students},
+    }
+
+
+def report(results: list[dict[str, Any]]) -> None:
+    def best(result: dict[str, Any], method: str) -> float | str:
+        own = [s["worst"] for name, s in result["students"].items() if name.partition(":")[0] == method]
+        return max(own, default="")
+
+    print_table(
+        ["Case", "Seed", "Teacher", *_METHODS, "Ceiling", "Verdict", "IAS before", "IAS after"],
+        (
+            [
+                *(r["name"], r["seed"], r["teacher"]["worst"]),
+                *(best(r, method) for method in _METHODS),
+                *(r["ceiling"], r["students"]["default"]["verdict"]),
+                *(r["teacher"]["ias"], r["students"]["default"]["ias"]),
+            ]
+            for r in results
+        ),
+    )
+    print_table(
+        ["Case", "Seed", "Place", "Concepts", "Covered", "IoU"],
+        (
+            [r["name"], r["seed"], *(r["teacher"][k] for k in ("place", "of", "covered", "iou"))]
+            for r in results
+        ),
+    )
+    print_table(
+        ["Brushed", "Seed", "Found", "Falsely found"],
+        ([r["name"], r["seed"], *r["pointing"].values()] for r in results if r["pointing"]),
+    )
+    print_table(
+        ["Mark", "Worst group", "IAS", "Verdict"],
+        ([n, *s.values()] for n, s in results[0]["students"].items()),
+    )
+    students = [student for result in results for student in result["students"].values()]
+    fixed = [student["worst"] for student in students if student["verdict"] == "fixed"]
+    good = [student["verdict"] == "fixed" for student in students if student["worst"] > 0.95]
+    print(
+        f"\nMark, default, mean of seeds: {fmean(r['students']['default']['worst'] for r in results if r['name'] == 'mark'):.3f}"
+    )
+    print(f"{len(students)} students. The worst true group of one called fixed: {min(fixed, default=1):.3f}.")
+    print(f"Of the {len(good)} above 0.95, {sum(good)} are called fixed.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="two cases and no rivals, for regressions")
+    parser.add_argument("--jobs", type=int, default=1, help="cases at a time; a GPU takes several")
+    arguments = parser.parse_args()
+    runs = [(name, SEED) for name in (_QUICK if arguments.quick else SHORTCUTS)]
+    if not arguments.quick:
+        runs[1:1] = [("mark", SEED + 1), ("mark", SEED + 2)]
+    with multiprocessing.get_context("spawn").Pool(arguments.jobs) as pool:
+        report(pool.starmap(measure, [(*run, arguments.quick) for run in runs], chunksize=1))
+
+
+if __name__ == "__main__":
+    main()

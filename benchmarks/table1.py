@@ -1,0 +1,89 @@
+"""The CoRe paper's Table 1, with the authors' settings: `python -m benchmarks.table1`."""
+
+import copy
+from functools import cache, partial
+from typing import Any, get_args
+
+import numpy as np
+
+from benchmarks.cases import Case
+from benchmarks.results import print_table, remembered
+from conceptloop.alignment import ias
+from conceptloop.census import Census
+from conceptloop.classifier import Classifier
+from conceptloop.data import Dataset
+from conceptloop.eclad import fit_concepts
+from conceptloop.guidance import Guidance
+from conceptloop.importance import importance
+from conceptloop.options import Options, Setting
+from conceptloop.repair import repair
+
+DENSENET_LAYERS = [
+    *(f"features.transition{n}.conv" for n in (1, 2, 3)),
+    "features.denseblock4.denselayer16.conv2",
+]
+# Importance of pinholes, mark and halo, and ΔIAS, as the paper prints them.
+_PAPER = {
+    "teacher": "0.81 / 0.44 / 1.00",
+    "all": "1.00 / 0.10 / 0.00, 0.67",
+    "head": "1.00 / 0.04 / 0.00, 0.70",
+    "new": "1.00 / 0.12 / 0.51, 0.40",
+}
+
+
+@cache
+def _concepts(case: Case) -> tuple[Dataset, dict[str, int]]:
+    """The mark holds most planted pixels, and the halo shares most border with it.
+
+    Pinholes have no truth. The concept that most prefers unmarked defective parts to good ones stands in.
+    """
+    segmenter = fit_concepts(case.teacher, case.data, layers=DENSENET_LAYERS, authors=True, seed=case.seed)
+    masks = np.concatenate(list(segmenter.masks(case.teacher, case.data)))
+    data = case.data.with_masks(masks)
+    census, mark = Census.of(data), int(np.bincount(masks[case.truth]).argmax())
+    halo, good = int(census.contacts[mark].argmax()), data.labels == case.classes.index("ok_front")
+    unmarked = ~good & ~case.truth.any((1, 2))
+    preference = census.areas[unmarked].mean(0) / (census.areas[good].mean(0) + 1e-3)
+    preference[[mark, halo]] = 0
+    return data, {"pinholes": int(preference.argmax()), "mark": mark, "halo": halo}
+
+
+def _measure(case: Case, setting: Setting | None) -> dict[str, Any]:
+    data, concepts = _concepts(case)
+    guidance = Guidance({concepts["mark"]: 0.0, concepts["halo"]: 0.0})
+    model: Classifier = case.new_model(pretrained=False) if setting == "new" else copy.deepcopy(case.teacher)
+    if setting:
+        options = Options(setting=setting, method="core", seed=case.seed)
+        repair(case.teacher, model, data.take(case.train), data.take(case.val), guidance, options)
+    scores = importance(model, data.take(case.test))
+    return {name: scores.get(value, 0.0) for name, value in concepts.items()} | {
+        "ias": ias(scores, guidance.ratings),
+        "worst": float(case.group_accuracies(model).min()),
+    }
+
+
+def main() -> None:
+    case = Case("half", arch="densenet121.tv_in1k")
+    rows = {
+        setting or "teacher": remembered(f"table1-{setting}", partial(_measure, case, setting))
+        for setting in (None, *get_args(Setting))
+    }
+    print_table(
+        ["Model", "Pinholes", "Mark", "Halo", "ΔIAS", "Worst group", "Paper"],
+        (
+            [
+                name,
+                row["pinholes"],
+                row["mark"],
+                row["halo"],
+                rows["teacher"]["ias"] - row["ias"],
+                row["worst"],
+                _PAPER[name],
+            ]
+            for name, row in rows.items()
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()
