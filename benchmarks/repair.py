@@ -32,7 +32,7 @@ _METHODS = ("CoRe", "RR-ClArC", "swap", "default")
 
 
 class Trial:
-    """One case, with the concepts that the simulated expert flagged. Nothing is computed until it is needed."""
+    """One case, with the concepts that the simulated expert flagged. Each is computed when needed."""
 
     def __init__(self, name: str, seed: int) -> None:
         self.case = Case(name, seed)
@@ -162,9 +162,8 @@ def report(results: list[dict[str, Any]]) -> None:
     students = [student for result in results for student in result["students"].values()]
     fixed = [student["worst"] for student in students if student["verdict"] == "fixed"]
     good = [student["verdict"] == "fixed" for student in students if student["worst"] > 0.95]
-    print(
-        f"\nMark, default, mean of seeds: {fmean(r['students']['default']['worst'] for r in results if r['name'] == 'mark'):.3f}"
-    )
+    mark = fmean(result["students"]["default"]["worst"] for result in results if result["name"] == "mark")
+    print(f"\nMark, default, mean of seeds: {mark:.3f}")
     print(f"{len(students)} students. The worst true group of one called fixed: {min(fixed, default=1):.3f}.")
     print(f"Of the {len(good)} above 0.95, {sum(good)} are called fixed.")
 

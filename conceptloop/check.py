@@ -75,11 +75,11 @@ def check(
                 if edit != "control":
                     pairs += _pairs(rows[own], edit, pictures, changed, both.argmax(2), batch.labels)
             pairs = _most_telling(pairs)
+        leftover = _leftover(student, test, plan)
     trials = [
         Trial(edit, list(values), *(_answers(own) for own in torch.cat(parts, 1)))
         for (edit, values), parts in logits.items()
     ]
-        leftover = _leftover(student, test, plan)
     taught = Census.of(donors.sample(_PICTURES))
     wide = [artefact for artefact in plan.artefacts if artefact.kind != "spot"]
     entangled = any(_is_entangled(taught, artefact) for artefact in wide)
@@ -99,7 +99,9 @@ class _Editor:
         spots = [artefact for artefact in self._plan.artefacts if artefact.kind == "spot"]
         if spots:
             values = [value for spot in spots for value in spot.values]
-            erased = self._erase(batch.pictures, edits.complete(batch.pictures, edits.region_of(batch.masks, values)), free)
+            erased = self._erase(
+                batch.pictures, edits.complete(batch.pictures, edits.region_of(batch.masks, values)), free
+            )
             yield "erased", values, erased
             shapes = torch.zeros_like(free)
             for spot in spots:

@@ -90,7 +90,7 @@ def _sample_descriptors(
 
 
 def _odds(sensitivities: Tensor) -> Tensor:
-    """As many points fall where the model is most sensitive as anywhere else, so that small things surface."""
+    """As many points fall where the model is most sensitive as elsewhere, so small things surface."""
     peaks = functional.avg_pool2d(sensitivities, 3, 1, 1)
     peaks = (peaks / peaks.amax((2, 3), keepdim=True).clamp(min=1e-30)).pow(3)
     return 1 + peaks / peaks.mean((2, 3), keepdim=True).clamp(min=1e-30)
