@@ -7,6 +7,11 @@ import typer
 from app.errors import explain
 from app.layout import feature_modules
 
+# In the order in which a new user needs them; other features follow.
+HELP_ORDER = {
+    name: place for place, name in enumerate(["demo", "projects", "review", "runs", "exports", "operations"])
+}
+
 
 def create_cli() -> typer.Typer:
     cli = typer.Typer(
@@ -15,7 +20,9 @@ def create_cli() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for module in feature_modules("commands"):
+    modules = feature_modules("commands")
+    modules.sort(key=lambda module: HELP_ORDER.get(module.__name__.split(".")[1], len(HELP_ORDER)))
+    for module in modules:
         cli.add_typer(module.commands)
     return cli
 

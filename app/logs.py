@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import sys
 from datetime import UTC, datetime
 
 from app.settings import settings
@@ -36,5 +37,7 @@ def configure() -> None:
     handler.setFormatter(JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    # On a terminal, routine lines would push the sign-in link out of sight.
+    level = settings().log_level or ("warning" if sys.stderr.isatty() else "info")
     for ours in ("app", "worker"):
-        logging.getLogger(ours).setLevel(settings().log_level.upper())
+        logging.getLogger(ours).setLevel(level.upper())

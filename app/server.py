@@ -23,10 +23,11 @@ def create_app() -> FastAPI:
         version=version("conceptloop"),
         description="Everything that the pages do. Send an API token as `Authorization: Bearer TOKEN`.",
         openapi_url=None,  # app/reference serves it, to those who are signed in
-        exception_handlers={HTTPException: error_response, RequestValidationError: error_response},
     )
     app.state.turns = asyncio.Semaphore(TURNS)
-    app.add_middleware(Guard)
+    app.add_middleware(Guard)  # it also answers every error but these two, which FastAPI catches first
+    for kind in (HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, error_response)
     app.mount("/static", StaticFiles(directory=STATIC))
     refusals: dict = {"4XX": {"model": Problem, "description": "Refused; `detail` says why"}}
     for module in feature_modules("api"):

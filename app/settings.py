@@ -50,7 +50,7 @@ class Settings(BaseSettings):
     max_files: int = Field(1_000_000, gt=0)
     max_megapixels: float = Field(150, gt=0)
     max_classes: int = Field(1000, ge=2)
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_level: Literal["debug", "info", "warning", "error"] | None = None
 
 
 @cache

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 
 
 def _stop_with_parent(stopping: threading.Event) -> None:
@@ -32,9 +33,10 @@ def main() -> int:
         logs.configure()
         Supervisor(stopping).run()
     except Exception as error:
-        if (refusal := explain(error)) is None:
-            raise
-        print(f"Error: {refusal}", file=sys.stderr, flush=True)
+        if refusal := explain(error):
+            print(f"Error: {refusal}", file=sys.stderr, flush=True)
+        else:
+            traceback.print_exc()
         return 1
     return 0
 

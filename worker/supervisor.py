@@ -8,6 +8,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -39,22 +40,28 @@ class Supervisor:
         self._takeover = settings().takeover_seconds
         self._lease = self._takeover * 2 / 3  # a job ends itself before anyone may take it over
         self._beat_at = 0.0
+        self._ready = threading.Event()  # the device has proved to work
         self._running: set[tuple[int, int]] = set()
 
     def run(self) -> None:
         """Returns once `stopping` is set and the running jobs are handed over."""
         self._beat()
         threading.Thread(target=self._keep_beating, daemon=True).start()
-        try:
-            queue.listen(engine(), self.id, self._attempt, patience=self._takeover / 2)
-            self.device = _describe(self.device)
-            log.info("worker ready", extra={"worker": self.id, "device": self.device})
-            while not self.stopping.is_set():
-                self._try(self._take_over)
-                self.stopping.wait(self._takeover / 10)
-        finally:
-            self.stopping.set()
-            self._try(self._leave)
+        working = ThreadPoolExecutor(1).submit(self._work)  # so that stopping need not wait for torch to load
+        working.add_done_callback(lambda _: self.stopping.set())
+        self.stopping.wait()
+        self._try(self._leave)
+        if working.done():
+            working.result()
+
+    def _work(self) -> None:
+        queue.listen(engine(), self.id, self._attempt, patience=self._takeover / 2)
+        self.device = _describe(self.device)
+        self._ready.set()
+        log.info("worker ready", extra={"worker": self.id, "device": self.device})
+        while not self.stopping.is_set():
+            self._try(self._take_over)
+            self.stopping.wait(self._takeover / 10)
 
     def _keep_beating(self) -> None:
         while not self.stopping.wait(self._takeover / 15):
@@ -86,6 +93,7 @@ class Supervisor:
 
     def _attempt(self, job_id: int, attempt: int) -> None:
         """The ticket is spent when this returns, so the job must by then have ended or have a new one."""
+        self._ready.wait()
         if self.stopping.is_set():
             threading.Event().wait()  # the process is about to end, and another worker recovers the ticket
         self._running.add((job_id, attempt))

@@ -26,4 +26,4 @@ def workers(request: Request, db: Db, user: Engineer) -> Response:
 @router.get("/jobs/{job_id}")
 def job_log(request: Request, db: Db, job: EngineerJob) -> Response:
     project = db.get_one(Project, job.project_id)
-    return render(request, "jobs/job.html", job=job, lines=service.log_of(db, job), project=project)
+    return render(request, "jobs/job.html", job=job, lines=service.log_of(db, job), project_name=project.name)

@@ -27,7 +27,8 @@ def ensure_worker() -> None:
     log = settings().home / "worker.log"
     if _temporary:
         if _temporary[0].poll() is not None:
-            raise Refusal(f"The worker stopped unexpectedly. Its log is {log}.")
+            last_words = log.read_text().strip().rpartition("\n")[2].removeprefix("Error: ")
+            raise Refusal(f"The worker stopped. {log} ends with: {last_words}")
         return
     with transaction() as db:
         if workers.living(db):

@@ -15,6 +15,7 @@ from app.jobs import local_worker
 
 def serve(host: str, port: int, *, worker: bool = True, landing: str = "/") -> None:
     """Serve until interrupted. The printed sign-in link leads to the path `landing`."""
+    gc.disable()  # starting makes millions of objects and next to no garbage
     import uvicorn
 
     from app import logs, storage
@@ -26,6 +27,7 @@ def serve(host: str, port: int, *, worker: bool = True, landing: str = "/") -> N
     storage.check()
     _announce(host, listener.getsockname()[1], landing)
     gc.freeze()  # a full collection of everything imported would stall a request now and then
+    gc.enable()
     # Loaded now, so that the first job is not queued while a request holds a lock and waits for it.
     threading.Timer(1, importlib.import_module, ["app.jobs.queue"]).start()
     config = uvicorn.Config(

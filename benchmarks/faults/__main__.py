@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import signal
 import sys
 import tempfile
 import threading
@@ -63,6 +64,7 @@ def main() -> None:
     parser.add_argument("--takeover", type=float, default=30, help="CONCEPTLOOP_TAKEOVER_SECONDS")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that Postgres and the rest are stopped
     with ExitStack() as stack:
         if options.keep:
             options.keep.mkdir()

@@ -4,6 +4,7 @@ import hashlib
 import re
 import statistics
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import func, select
@@ -64,7 +65,7 @@ def audit(db: Session, tally: Tally, losses: list[Loss]) -> tuple[dict[str, Any]
     return figures | must_be_zero, broken + details
 
 
-def _takeover_seconds(loss: Loss, log: list[LogLine]) -> float:
+def _takeover_seconds(loss: Loss, log: Sequence[LogLine]) -> float:
     """Until a later attempt started, or the job ended because it was all but done when the fault struck."""
     for line in log:
         started = re.match(r"Attempt (\d+) started", line.text)

@@ -75,10 +75,10 @@ def set_up(engineer: Person, folder: Path) -> list[int]:
     started = engineer.ask(
         "POST", "/api/projects", json={"name": "faults", "images": {"path": str(folder)}} | model
     )
-    if error := engineer.wait(started["job_id"])["error"]:
-        raise RuntimeError(error)
-    review = engineer.ask("GET", f"{PROJECT}/review")
-    engineer.wait((review["coming"] or review["extraction"])["job_id"])
+    errors = [engineer.wait(started["job_id"])["error"]]
+    errors += [engineer.wait(job["id"])["error"] for job in engineer.ask("GET", "/api/jobs")]
+    if any(errors):
+        raise RuntimeError(f"the set-up failed: {errors}")
     concepts = [concept["id"] for concept in engineer.ask("GET", f"{PROJECT}/review")["concepts"]]
     # A settlement overrules the reviewers, so that every run with one seed must give the same weights.
     for concept in concepts:

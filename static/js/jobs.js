@@ -1,6 +1,7 @@
 // <job-progress>, from templates/jobs/progress.html. It polls, so it sits out a restart of the server.
 
 const POLL_MILLISECONDS = { first: 150, usual: 1000 };
+const WORKER_START_MILLISECONDS = 3000; // a server that has just started has no worker yet, which is no news
 
 function timeLeft(seconds) {
   if (seconds < 10) return "a few seconds left";
@@ -17,6 +18,7 @@ function headline(job) {
 
 class JobProgress extends HTMLElement {
   #timer;
+  #since = performance.now();
   #delay = POLL_MILLISECONDS.first;
 
   constructor() {
@@ -60,7 +62,7 @@ class JobProgress extends HTMLElement {
     const left = job.seconds_left === null ? "" : ` · ${timeLeft(job.seconds_left)}`;
     this.#write("remaining", job.state === "running" ? `${Math.floor(job.fraction * 100)}%${left}` : "");
     this.#write("error", job.error ?? "This was cancelled.");
-    this.#part("no-worker").hidden = !job.no_worker;
+    this.#part("no-worker").hidden = !job.no_worker || performance.now() - this.#since < WORKER_START_MILLISECONDS;
     this.#part("log").hidden = !job.can_read_log || location.pathname === `/jobs/${job.id}`;
     for (const button of this.querySelectorAll("[data-action]")) button.hidden = !job.can_steer;
     this.dispatchEvent(new CustomEvent("job-progress", { detail: job, bubbles: true }));

@@ -1,4 +1,4 @@
-"""Tests cannot count on a Docker engine, so the compose file's commands and settings run as plain processes."""
+"""With no Docker engine to count on, the compose file's commands and settings run as plain processes."""
 
 import os
 import re

@@ -34,11 +34,10 @@ def test_schemathesis_finds_no_server_error(after_run, tmp_path):
             *("--header", f"Authorization: Bearer {secret}", "--checks", "not_a_server_error"),
             *("--phases", "coverage,fuzzing", "--max-examples", "25", "--generation-deterministic"),
         ]
-        # Last, the operations that take away the project, the token or the administrator's rights.
-        undoing = "^(delete_project|correct|apply_fix|revoke_token|change_person)_api"
-        for selection in ("--exclude-operation-id-regex", "--include-operation-id-regex"):
-            result = subprocess.run(
-                [*command, selection, undoing], cwd=tmp_path, capture_output=True, text=True
-            )
+        # Operations that take away what the others need come later, and deleting the project comes last.
+        later, last = "^(correct|apply_fix|revoke_token|change_person)_api", "^delete_project_api"
+        for verb, pattern in [("exclude", f"{later}|{last}"), ("include", later), ("include", last)]:
+            selected = [*command, f"--{verb}-operation-id-regex", pattern]
+            result = subprocess.run(selected, cwd=tmp_path, capture_output=True, text=True)
             assert result.returncode == 0, result.stdout + result.stderr
             print(result.stdout)

@@ -145,8 +145,10 @@ def test_serve_replaces_its_killed_worker_and_leaves_none_behind_when_killed_its
         until(lambda: gone(second), "the worker to stop")
 
 
-def test_a_worker_refuses_a_device_that_is_not_there(probes):
+def test_a_worker_refuses_a_device_that_is_not_there_and_spoils_no_job(probes):
+    job_id = enqueue()
     with Process("worker", "--device", "cuda:99") as worker:
         assert worker.popen.wait() == 1
         assert "Error: The device cuda:99 cannot be used" in worker.log.read_text()
     assert living() == []
+    assert (job_record(job_id).state, job_record(job_id).attempt) == ("queued", 1)
