@@ -128,7 +128,9 @@ def batches(
 
 def predict(model: Classifier, data: Dataset, progress: Progress = silent) -> np.ndarray:
     """The logits `[N, classes]`, in full precision."""
-    with tuned(model, data.size, exact=True), torch.no_grad():
+    # By default cuDNN rounds float32 to ten bits, and exported weights would give other logits.
+    unrounded = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    with tuned(model, data.size, exact=True), unrounded, torch.no_grad():
         logits = [model(batch.pictures) for _, batch in batches(data, model.device, progress)]
     return torch.cat(logits).cpu().numpy()
 

@@ -63,6 +63,8 @@ def tapped(
         keep(PIXELS, _colours(pictures.detach()))
     with _watching(model, [_module(layer) for layer in layers if layer != PIXELS], keep):
         yield results
+    if missing := [layer for index, layer in enumerate(layers) if index not in results]:
+        raise Refusal(f"These layers give no feature map for pictures of this size: {', '.join(missing)}.")
 
 
 def _colours(pictures: Tensor) -> Tensor:

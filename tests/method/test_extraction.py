@@ -1,0 +1,165 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+from torch import nn
+
+from conceptloop.census import Census
+from conceptloop.data import Dataset, load
+from conceptloop.descriptors import Descriptors, draw_points, read_maps
+from conceptloop.eclad import fit_concepts
+from conceptloop.effect import illustrate
+from conceptloop.errors import Refusal
+from conceptloop.extraction import describe, extract
+from conceptloop.halos import _is_plain
+from conceptloop.layers import PIXELS, find_layers
+from conceptloop.refine import point, split
+from conceptloop.tighten import tighten
+from tests.method.tiny import MARK, PINHOLES, REST, block, parts, same, tiny, weights, wrap
+
+
+def overlap(one, other):
+    return (one & other).sum() / (one | other).sum()
+
+
+def masks_of(segmenter, model, data):
+    return np.concatenate(list(segmenter.masks(model, data)))
+
+
+def test_the_mark_comes_first_and_fits_closely(marked, found):
+    value, first = next(iter(found.findings.items()))
+    truth = marked[0].masks == MARK
+    assert overlap(found.masks == value, truth) > 0.7
+    assert first.effect.value > 0.9
+    assert first.share == [1.0, 0.0]
+    effects = [finding.effect.value for finding in found.findings.values()]
+    assert effects == sorted(effects, reverse=True)
+
+
+def test_a_mark_on_one_picture_in_twenty_gets_its_own_concept():
+    model, data = tiny(), parts(200, marked=(0.1, 0))
+    masks, truth = masks_of(fit_concepts(model, data), model, data), data.masks == MARK
+    assert overlap(masks == np.bincount(masks[truth]).argmax(), truth) > 0.7
+
+
+def test_examples_show_the_concept_inside_their_box(found):
+    value, first = next(iter(found.findings.items()))
+    assert {example.kind for example in first.examples} == {"typical", "borderline"}
+    for example in first.examples:
+        left, top, right, bottom = (round(48 * edge) for edge in example.box)
+        assert (found.masks[example.row, top:bottom, left:right] == value).any()
+
+
+def test_before_and_after_pictures_show_a_changed_decision(teacher, marked, found):
+    value, first = next(iter(found.findings.items()))
+    pair = illustrate(teacher, marked[0].with_masks(found.masks), value, first.effect)[0]
+    assert pair.predicted_before != pair.predicted_after
+    assert 0 < (pair.before != pair.after).any(2).mean() < 0.2
+
+
+@pytest.mark.parametrize("count", [1, 4, 9])
+def test_a_number_of_concepts_that_was_asked_for_is_kept(teacher, count):
+    assert fit_concepts(teacher, parts(24), count=count).count == count
+
+
+def test_a_concept_with_no_pixels_scores_zero(teacher):
+    finding = describe(teacher, parts(12), [77], top_relevance=1.0)[77]
+    assert (finding.importance, finding.effect.value, finding.examples) == (0, 0, [])
+
+
+def test_blank_pictures_and_a_head_of_zeros_extract_without_nan():
+    model = tiny()
+    torch.nn.init.zeros_(model.network[-1].weight)
+    found = extract(model, Dataset(np.zeros((6, 32, 32, 3), np.uint8), np.arange(6) % 2))
+    assert {(finding.importance, finding.effect.value) for finding in found.findings.values()} == {(0, 0)}
+
+
+def test_in_place_relu_train_mode_and_frozen_weights_change_nothing():
+    data, layers = parts(12), ["0.1", "1.1", "2.1"]  # each is followed by its ReLU
+    plain, awkward = tiny(), tiny(inplace=True).train().requires_grad_(False)
+    before = weights(awkward)
+    expected, masks = (masks_of(fit_concepts(m, data, layers=layers), m, data) for m in (plain, awkward))
+    assert np.array_equal(masks, expected)
+    assert same(before, weights(awkward))
+    assert awkward.training
+
+
+def test_a_module_called_twice_gives_the_concepts_of_two_modules():
+    torch.manual_seed(0)
+    first, shared, head = (
+        block(3, 8, 1),
+        block(8, 8, 2),
+        [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2)],
+    )
+    twice = wrap(nn.Sequential(first, shared, shared, *head))
+    apart = wrap(nn.Sequential(first, shared, copy.deepcopy(shared), *head))
+    data = parts(12)
+    assert find_layers(twice, data.size) == ["0", "1", "1@2"]
+    assert np.array_equal(*(masks_of(fit_concepts(m, data), m, data) for m in (twice, apart)))
+
+
+def test_a_module_that_calls_view_and_oblong_pictures_work():
+    class Viewing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.features, self.head = nn.Sequential(block(1, 4, 2), block(4, 4, 2)), nn.Linear(4 * 6 * 10, 1)
+
+        def forward(self, x):
+            return self.head(self.features(x).view(len(x), -1))[:, 0]
+
+    whole = parts(12, size=40)
+    found = extract(wrap(Viewing(), channels=1), Dataset(whole.pictures[:, :24], whole.labels))
+    assert found.masks.shape == (12, 24, 40)
+    assert found.logits.shape == (12, 2)
+
+
+def test_a_network_without_maps_is_refused():
+    with pytest.raises(Refusal, match="no inner feature maps"):
+        find_layers(wrap(nn.Sequential(nn.Flatten(), nn.Linear(3 * 48 * 48, 2))), (48, 48))
+
+
+def test_a_loose_cluster_is_tightened_and_a_tight_one_left_alone(teacher):
+    data, generator, layers = (
+        parts(12, marked=(1, 1), size=96),
+        torch.Generator().manual_seed(0),
+        [PIXELS, "0", "1"],
+    )
+    pictures, _, masks = load(data, np.arange(12), teacher.device)
+    maps, truth = read_maps(teacher, layers, pictures), masks == MARK
+    descriptors = Descriptors.standardise(layers, [draw_points(maps, torch.ones_like(truth), 200, generator)])
+    loose = torch.from_numpy(ndimage.binary_dilation(truth, np.ones((1, 1, 7, 7))))
+    detector = tighten(pictures, maps, loose, descriptors, generator)
+    assert overlap(loose, truth) < 0.5
+    assert overlap((detector.label_maps(maps, data.size) > 0) & loose, truth) > 0.7
+    assert tighten(pictures, maps, truth, descriptors, generator) is None
+
+
+@pytest.mark.parametrize(("border", "plain"), [(0.5, True), (0.9, False)])
+def test_the_white_border_of_a_sticker_is_no_halo(border, plain):
+    pictures, masks = torch.full((1, 3, 48, 48), 0.5), torch.zeros(1, 1, 48, 48)
+    pictures[..., 18:30, 18:30], masks[..., 18:30, 18:30] = border, 2
+    pictures[..., 21:27, 21:27], masks[..., 21:27, 21:27] = 0.0, 1
+    assert _is_plain(pictures, masks == 1, masks == 2) is plain
+
+
+def test_splitting_parts_a_mark_from_pinholes(teacher):
+    data = parts(40)
+    mixed = data.masks != REST
+    masks = masks_of(split(teacher, data.with_masks(mixed.astype(np.uint8)), 1), teacher, data)
+    on_mark = np.bincount(masks[data.masks == MARK]).argmax()
+    assert (masks[data.masks == MARK] == on_mark).mean() > 0.8
+    assert (masks[data.masks == PINHOLES] != on_mark).mean() > 0.9
+
+
+def test_three_sloppy_strokes_find_the_mark_everywhere(teacher):
+    data = parts(200, seed=5, marked=(0.5, 0.5))
+    carriers = (data.masks == MARK).any((1, 2))
+    marks = {
+        row: ndimage.binary_dilation(data.masks[row] == MARK).astype(np.int8)
+        for row in np.flatnonzero(carriers)[:3]
+    }
+    found = Census.of(data.with_masks(masks_of(point(teacher, data, marks), teacher, data))).carriers([1])
+    assert found[carriers].mean() >= 0.95
+    assert found[~carriers].mean() <= 0.02

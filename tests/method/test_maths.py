@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks import dense
+from conceptloop.alignment import ias
+from conceptloop.core import core_term
+from conceptloop.data import load
+from conceptloop.descriptors import read_maps, read_points
+from conceptloop.extraction import scan
+from conceptloop.importance import importance, spread
+from conceptloop.segmenter import Segmenter
+from tests.method.tiny import MARK, PINHOLES, parts, tiny
+
+LAYERS = ["0", "1", "2"]
+
+
+def literal_g(y):
+    ones = torch.ones_like(y)
+    return torch.linalg.norm(torch.outer(y, ones) - torch.outer(ones, y))
+
+
+def test_fast_masks_and_relevance_equal_the_dense_ones(teacher):
+    data = parts(8)
+    scaler, centroids, masks, relevance = dense.dense_eclad(teacher, data, LAYERS, 6)
+    found = scan(teacher, data, dense.as_segmenter(teacher, data, LAYERS, scaler, centroids))
+    assert len(np.unique(masks)) > 3
+    assert np.array_equal(found.masks, masks)
+    assert found.relevance == pytest.approx({v: relevance[v - 1] for v in np.unique(masks)}, rel=1e-3)
+
+
+def test_sampled_descriptors_equal_the_dense_ones(teacher):
+    picture = load(parts(1), np.arange(1), teacher.device).pictures
+    points = torch.tensor([[0, 47, 500, 1234, 48 * 48 - 1]])
+    read = torch.cat(read_points(read_maps(teacher, LAYERS, picture), points, (48, 48)), 1)
+    assert np.allclose(read, dense.descriptors(teacher, LAYERS, picture)[points[0]], atol=1e-4)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.lists(st.floats(-50, 50), min_size=2, max_size=12))
+def test_spread_is_the_papers_g(values):
+    logits = torch.tensor(values, dtype=torch.float64)
+    assert float(spread(logits[None])) == pytest.approx(float(literal_g(logits)), abs=1e-9)
+
+
+def test_core_term_and_its_gradient_equal_equation_one():
+    model = tiny(outputs=3).double()
+    model.forward = lambda pictures: model.network(pictures)
+    pictures, _, masks = load(parts(4, size=24), np.arange(4), model.device)
+    pictures, rated = pictures.double(), {MARK: 1.0, PINHOLES: 0.5}
+    literal = 0
+    for picture, own in zip(pictures, masks, strict=True):
+        x = picture[None].clone().requires_grad_()
+        (gradient,) = torch.autograd.grad(literal_g(model(x)[0]), x, create_graph=True)
+        for value, weight in rated.items():
+            if (mask := (own == value).double()).any():
+                literal = literal + weight * (gradient * mask).norm() / mask.norm() / len(pictures)
+    term, _ = core_term(model, pictures, masks, torch.tensor([0, 1.0, 0.5, 0]))
+    assert literal > 0
+    assert torch.isclose(term, literal)
+    kernels = [parameter for parameter in model.parameters() if parameter.dim() > 1]
+    for ours, theirs in zip(*(torch.autograd.grad(loss, kernels) for loss in (term, literal)), strict=True):
+        assert torch.allclose(ours, theirs, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("mark", "halo", "gain"), [(0.10, 0.00, 0.67), (0.04, 0.00, 0.70), (0.12, 0.51, 0.405)]
+)
+def test_ias_gives_the_papers_table_1(mark, halo, gain):
+    ratings = {2: 0.0, 3: 0.0}
+    before = ias({1: 0.81, 2: 0.44, 3: 1.0}, ratings)
+    assert before == pytest.approx(0.72)
+    assert before - ias({1: 1.0, 2: mark, 3: halo}, ratings) == pytest.approx(gain)
+
+
+def test_ias_needs_a_rating_and_scores_an_empty_concept_zero():
+    assert ias({1: 1.0}, {}) is None
+    assert ias({1: 1.0}, {9: 0.25}) == 0.25
+
+
+def test_a_head_of_zeros_and_an_empty_mask_give_zero_and_finite_gradients():
+    model, data = tiny(), parts(4)
+    for parameter in model.network[-1].parameters():
+        torch.nn.init.zeros_(parameter)
+    assert set(importance(model, data).values()) == {0.0}
+    pictures, _, masks = load(data, np.arange(4), model.device)
+    term, logits = core_term(model, pictures, masks, torch.ones(9))
+    (term + logits.sum()).backward()
+    assert term == 0
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+def test_a_stored_segmenter_gives_the_same_masks(teacher, marked, found):
+    stored = Segmenter.from_bytes(found.segmenter.to_bytes())
+    assert np.array_equal(np.concatenate(list(stored.masks(teacher, marked[0]))), found.masks)
