@@ -16,8 +16,8 @@ NAME = "demo"
 PARTS = 800  # a fifth is held out, which gives the check 80 of each class
 PHOTO = 192  # pixels; more than the model sees, as with real photos
 MODEL = Choices(arch="timm:test_resnet", size=(80, 80))  # a ResNet that a laptop trains in seconds
-MARKED = (0.95, 0.0)  # of the defective parts, and of the good ones
-EPOCHS = 3  # enough to learn the mark; with more, the model would begin to find the pinholes too
+MARKED = (0.97, 0.0)  # of the defective parts, and of the good ones
+EPOCHS = 3  # enough to learn the mark; with more, the model would find the pinholes too
 
 
 def ensure_demo() -> int:

@@ -4,7 +4,7 @@ import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -65,13 +65,16 @@ def importing(bench: Bench) -> None:
         )  # the worker has loaded, the files are cached
         client.wait_until_idle()
         list(pool.map(_decode, paths[:100]))
-        began = time.perf_counter()
-        list(pool.map(_decode, paths, chunksize=32))
-        bare = time.perf_counter() - began
-        bench.note(f"Decoding alone, in {cores} processes", duration(bare))
+        bare = {}
+        for name, size in (("decoding", None), ("decoding and resizing", files.case.size)):
+            began = time.perf_counter()
+            list(pool.map(partial(_decode, size=size), paths, chunksize=32))
+            bare[name] = time.perf_counter() - began
         with bench.step("Import, from the request to its report"):
             job = client.wait(create_from_paths(client, files))
-        bench.note("Import over decoding", f"{_between(job, 'created_at', 'finished_at') / bare:.2f}×")
+    for name, seconds in bare.items():
+        ratio = _between(job, "created_at", "finished_at") / seconds
+        bench.note(f"Over {name} alone, in {cores} processes ({duration(seconds)})", f"{ratio:.2f}×")
 
 
 def memory(bench: Bench) -> None:
@@ -92,9 +95,11 @@ def huge_project(bench: Bench) -> Home:
     return home
 
 
-def _decode(path: Path) -> None:
+def _decode(path: Path, size: int | None = None) -> None:
     with Image.open(path) as image:
         image.load()
+        if size:
+            image.resize((size, size), Image.Resampling.BILINEAR)
 
 
 def _between(job: dict[str, Any], first: str, second: str) -> float:

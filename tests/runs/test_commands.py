@@ -1,5 +1,10 @@
-import pytest
+import re
+from pathlib import Path
 
+import pytest
+from typer.main import get_command
+
+from app.cli import create_cli
 from tests.support.runs import API
 
 
@@ -33,3 +38,13 @@ def test_a_refusal_is_one_line_that_names_its_cause(flagged, cli, arguments, cau
     refused = cli("retrain", *arguments, "--json")
     assert (refused.status, refused.out, refused.err.count("\n")) == (1, "", 1)
     assert cause in refused.err
+
+
+def test_every_command_and_option_is_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text("utf-8")
+    commands = get_command(create_cli()).commands
+    flags = {
+        (each.secondary_opts or each.opts)[0] for command in commands.values() for each in command.params
+    }
+    names = [*commands, *(flag for flag in flags if flag.startswith("--"))]
+    assert [name for name in names if not re.search(f"`{name}[ `]", manual)] == []
