@@ -6,6 +6,7 @@ import torch
 from scipy import ndimage
 from torch import nn
 
+from benchmarks.planting import timestamp
 from conceptloop.census import Census
 from conceptloop.data import Dataset, load
 from conceptloop.descriptors import Descriptors, draw_points, read_maps
@@ -120,14 +121,14 @@ def test_a_network_without_maps_is_refused():
         find_layers(wrap(nn.Sequential(nn.Flatten(), nn.Linear(3 * 48 * 48, 2))), (48, 48))
 
 
-def test_a_loose_cluster_is_tightened_and_a_tight_one_left_alone(teacher):
-    data, generator, layers = (
-        parts(12, marked=(1, 1), size=96),
-        torch.Generator().manual_seed(0),
-        [PIXELS, "0", "1"],
+def test_a_blob_around_grey_digits_is_tightened_and_a_tight_cluster_left_alone(teacher):
+    rng, generator, layers = np.random.default_rng(0), torch.Generator().manual_seed(0), [PIXELS, "0", "1"]
+    stamped = [timestamp(rng.integers(80, 110, (128, 128, 1), np.uint8).repeat(3, 2), rng) for _ in range(6)]
+    data = Dataset(
+        np.stack([own for own, _ in stamped]), np.zeros(6), np.stack([mask for _, mask in stamped])
     )
-    pictures, _, masks = load(data, np.arange(12), teacher.device)
-    maps, truth = read_maps(teacher, layers, pictures), masks == MARK
+    pictures, _, truth = load(data, np.arange(6), teacher.device)
+    maps = read_maps(teacher, layers, pictures)
     descriptors = Descriptors.standardise(layers, [draw_points(maps, torch.ones_like(truth), 200, generator)])
     loose = torch.from_numpy(ndimage.binary_dilation(truth, np.ones((1, 1, 7, 7))))
     detector = tighten(pictures, maps, loose, descriptors, generator)
