@@ -69,8 +69,7 @@ def effects() -> Rows:
     marks: dict[float, float] = {}
     began = time.perf_counter()
     found = extract(model, data, progress=lambda done: marks.update({round(done, 6): _now()}))
-    for value, finding in found.findings.items():
-        illustrate(model, data.with_masks(found.masks), value, finding.effect)
+    illustrate(model, data.with_masks(found.masks), found.findings)
     core, whole = marks[0.8] - began, _now() - began  # the masks and importance end at 0.8
     yield "resnet18: effects and examples / the rest of extraction", f"{(whole - core) / core:.2f}x"
     yield (

@@ -4,6 +4,7 @@ import argparse
 import copy
 import multiprocessing
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -39,7 +40,10 @@ class Trial:
 
     @cached_property
     def found(self) -> Extracted:
-        return extract(self.case.teacher, self.case.data, seed=self.case.seed)
+        """From the training pictures, as in the product, but with the masks of all."""
+        case = self.case
+        found = extract(case.teacher, case.data.take(case.train), seed=case.seed)
+        return replace(found, masks=np.concatenate(list(found.segmenter.masks(case.teacher, case.data))))
 
     @cached_property
     def guidance(self) -> Guidance:

@@ -16,6 +16,7 @@ _SAMPLE = 2000  # pictures that donors are drawn from
 _TOUCHING = 0.2  # of a concept's border: with this much in common, two are parts of one thing
 _PIECE = 0.04  # where the flagged concepts make a region together, more is taken for a piece of it
 _THIN, _THIN_AREA = 0.06, 0.3  # a frame or a grid can be filled although it is not small
+_HIDDEN = 0.03  # of the picture: a hole or a paste could hide a whole concept of this size
 _REGION = 0.75  # more of the picture cannot be replaced without replacing the label too
 
 Kind = Literal["spot", "region", "look"]
@@ -51,7 +52,12 @@ class Artefact:
 @dataclass(frozen=True)
 class Plan:
     artefacts: list[Artefact]
-    protected: list[int]  # small approved concepts, whose pixels no edit touches
+    protected: list[int]  # small approved concepts
+
+    def free(self, masks: Tensor) -> Tensor:
+        """The pixels that an edit may change. A spot's soft edge is the spot's, whichever mask it fell to."""
+        spots = [value for artefact in self.artefacts if artefact.kind == "spot" for value in artefact.values]
+        return ~edits.region_of(masks, self.protected) | edits.grow(edits.region_of(masks, spots), 1)
 
     @classmethod
     def of(cls, data: Dataset, guidance: Guidance) -> "Plan":
@@ -70,7 +76,8 @@ class Plan:
             [artefact(wide, "look" if census.usual_area(wide) > _REGION else "region")] if wide else []
         )
         artefacts += [artefact(group, "spot") for group in spots]
-        return cls(artefacts, [value for value in guidance.approved if census.usual_area([value]) <= SMALL])
+        own = [value for value in guidance.approved if guidance.halos.get(value) not in guidance.flagged]
+        return cls(artefacts, [value for value in own if census.usual_area([value]) <= _HIDDEN])
 
 
 def _fillable(census: Census, values: list[int]) -> bool:

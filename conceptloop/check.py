@@ -95,7 +95,7 @@ class _Editor:
         self._rim = edits.rim(donors.size)
 
     def edit(self, batch: Batch, labels: np.ndarray) -> Iterator[tuple[Edit, list[int], Tensor]]:
-        free = ~edits.region_of(batch.masks, self._plan.protected)
+        free = self._plan.free(batch.masks)
         spots = [artefact for artefact in self._plan.artefacts if artefact.kind == "spot"]
         if spots:
             values = [value for spot in spots for value in spot.values]

@@ -14,6 +14,8 @@ from conceptloop.classifier import Classifier
 from conceptloop.passes import Size, batch_size, tuned
 from conceptloop.progress import Progress, silent
 
+_HELD = 2**28  # bytes
+
 
 class Rows(Protocol):
     """Anything that gives a stack of arrays for an array of indices: a numpy array, or lazy storage."""
@@ -55,6 +57,13 @@ class Dataset:
 
     def sample(self, limit: int, seed: int = 0) -> "Dataset":
         return self.take(sample_rows(self.labels, limit, seed))
+
+    def held(self) -> "Dataset":
+        """The same in memory, if it is small: training reads a picture many times, faster than storage."""
+        if not len(self) or 4 * len(self) * self.size[0] * self.size[1] > _HELD:
+            return self
+        rows = np.arange(len(self))
+        return Dataset(self.pictures[rows], self.labels, self.masks_at(rows))
 
     def with_masks(self, masks: Rows) -> "Dataset":
         return replace(self, masks=masks)

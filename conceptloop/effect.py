@@ -1,6 +1,6 @@
 """A concept's effect: how many decisions change when it is added or erased."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,9 +12,10 @@ from conceptloop import edits
 from conceptloop.census import SMALL, Census
 from conceptloop.classifier import Classifier
 from conceptloop.data import Batch, Dataset, chunks, load, take_turns, to_bytes
-from conceptloop.findings import Effect
+from conceptloop.findings import Effect, Finding
 from conceptloop.passes import batch_size, tuned
 
+_SHOWN = 3  # pairs of pictures
 _TRIALS = 24  # pictures per edit
 _FIRST_LOOK = 8  # an edit that changes none of this many decisions is not tried further
 
@@ -117,16 +118,21 @@ def measure_effect(
     return max(effects, key=lambda effect: effect.value)
 
 
-def illustrate(model: Classifier, data: Dataset, value: int, effect: Effect, count: int = 3) -> list[Pair]:
-    """Before and after pictures of the edit behind `effect`, those with a changed decision first."""
-    trials = _Trials(data, Census.of(data), value, None)
-    rows = trials.targets[effect.edit][:_FIRST_LOOK]
-    if not len(rows):
-        return []
-    before = load(data, rows, model.device).pictures
-    after = torch.cat(list(trials.edit(effect.edit, slice(_FIRST_LOOK), model.device)))
-    with tuned(model, data.size, exact=True), torch.no_grad():
+def illustrate(model: Classifier, data: Dataset, findings: Mapping[int, Finding]) -> dict[int, list[Pair]]:
+    """Before and after pictures of the edit behind each effect, those with a changed decision first."""
+    census = Census.of(data)
+
+    def pairs(value: int, finding: Finding) -> list[Pair]:
+        trials, edit = _Trials(data, census, value, finding.surrounds), finding.effect.edit
+        tried = slice(_FIRST_LOOK if finding.effect.value else _SHOWN)
+        if not len(rows := trials.targets[edit][tried]):
+            return []
+        before = load(data, rows, model.device).pictures
+        after = torch.cat(list(trials.edit(edit, tried, model.device)))
         decisions = model(before).argmax(1).tolist(), model(after).argmax(1).tolist()
-    columns = rows.tolist(), to_bytes(before), to_bytes(after), *decisions
-    pairs = [Pair(*fields) for fields in zip(*columns, strict=True)]
-    return sorted(pairs, key=lambda pair: pair.predicted_before == pair.predicted_after)[:count]
+        columns = rows.tolist(), to_bytes(before), to_bytes(after), *decisions
+        found = [Pair(*fields) for fields in zip(*columns, strict=True)]
+        return sorted(found, key=lambda pair: pair.predicted_before == pair.predicted_after)[:_SHOWN]
+
+    with tuned(model, data.size), torch.no_grad():
+        return {value: pairs(value, finding) for value, finding in findings.items()}

@@ -37,7 +37,7 @@ class Swap:
     def __call__(self, batch: Batch, donors: Batch, *, pasted: int) -> Batch:
         """Edits a shuffled batch. Its first `pasted` pictures get the spots; the masks follow the edits."""
         count = len(batch.labels)
-        free = ~edits.region_of(batch.masks, self.plan.protected)
+        free = self.plan.free(batch.masks)
         pictures, masks = batch.pictures, batch.masks.clone()
         holes, spots = torch.zeros_like(free), []
         for place, artefact in enumerate(self.plan.artefacts):
@@ -56,7 +56,7 @@ class Swap:
         if spots:
             pictures = edits.fill(pictures, holes & free)
         for given, theirs in spots if pasted else ():
-            region = theirs & free[:pasted] & ~edits.region_of(given.masks, self.plan.protected)
+            region = theirs & free[:pasted] & self.plan.free(given.masks)
             pictures[:pasted] = _paste(pictures[:pasted], given.pictures, region)
             masks[:pasted] = torch.where(region, given.masks, masks[:pasted])
         return Batch(pictures, batch.labels, masks)

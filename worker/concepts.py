@@ -19,7 +19,7 @@ from app.review.records import Change, Concept, Extraction, MaskSet, Sighting, m
 from conceptloop.census import SPECK
 from conceptloop.classifier import Classifier
 from conceptloop.data import Dataset, sample_rows
-from conceptloop.effect import illustrate
+from conceptloop.effect import Pair, illustrate
 from conceptloop.examples import close_up
 from conceptloop.extraction import describe
 from conceptloop.findings import Finding
@@ -114,15 +114,20 @@ def add_concepts(db: Session, bench: Bench, mask_set: MaskSet, concepts: Sequenc
         concept.surrounds_id = ids.get(concept.finding.surrounds or 0)
 
 
-def draw_changes(bench: Bench, concept: Concept, images: Images, data: Dataset) -> list[Change]:
-    changes = []
-    for pair in illustrate(bench.model, data, concept.value, concept.finding.effect):
+def draw_changes(
+    bench: Bench, concepts: Sequence[Concept], images: Images, data: Dataset
+) -> list[list[Change]]:
+    """Stores each concept's before and after pictures. The concepts share the mask set that `data` holds."""
+    pairs = illustrate(bench.model, data, {concept.value: concept.finding for concept in concepts})
+
+    def store(concept: Concept, pair: Pair) -> Change:
         edited = (pair.before != pair.after).any(axis=2)
         box = close_up(edited) if edited.any() else (0.0, 0.0, 1.0, 1.0)
         name = f"{uuid.uuid4().hex}.png"
         storage.put(mask_set_key(bench.project, concept.mask_set_id, name), png(pair.after))
-        changes.append(Change(images[pair.row].id, name, box, pair.predicted_before, pair.predicted_after))
-    return changes
+        return Change(images[pair.row].id, name, box, pair.predicted_before, pair.predicted_after)
+
+    return [[store(concept, pair) for pair in pairs[concept.value]] for concept in concepts]
 
 
 def finish_with_concepts(
@@ -139,8 +144,8 @@ def finish_with_concepts(
     concepts = new_concepts(
         bench, mask_set, images, describe(bench.model, data, values, top_relevance=top, progress=progress)
     )
-    for concept in concepts:
-        concept.changes = draw_changes(bench, concept, images, data)
+    for concept, changes in zip(concepts, draw_changes(bench, concepts, images, data), strict=True):
+        concept.changes = changes
     rows = write_masks(bench.project, mask_set, images, masks)
 
     with job.finish() as db:

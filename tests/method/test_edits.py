@@ -84,7 +84,17 @@ def test_a_concept_called_fine_is_never_touched():
     data = parts(100)
     for fine, kept in (([PINHOLES], True), ([], False)):
         before, after = swapped(data, Guidance({MARK: 0.0}, fine=fine), pasted=100)
-        assert (not ((before.pictures != after.pictures) & (before.masks == PINHOLES)).any()) is kept
+        pinholes = (before.masks == PINHOLES) & ~edits.grow(before.masks == MARK, 1)
+        assert (not ((before.pictures != after.pictures) & pinholes).any()) is kept
+
+
+def test_calling_everything_else_fine_leaves_no_edge_of_the_mark_behind():
+    data = parts(60)
+    marks = data.masks == MARK
+    data.masks[ndimage.binary_dilation(marks, np.ones((1, 3, 3))) & ~marks] = 9
+    before, after = swapped(data, Guidance({MARK: 0.0}, fine=[9, PINHOLES, REST]), pasted=0)
+    assert is_red(before.pictures * (before.masks == 9)).any()
+    assert not is_red(after.pictures).any()
 
 
 def test_a_halo_is_cut_out_only_if_its_core_is_not():

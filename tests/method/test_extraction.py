@@ -55,7 +55,7 @@ def test_examples_show_the_concept_inside_their_box(found):
 
 def test_before_and_after_pictures_show_a_changed_decision(teacher, marked, found):
     value, first = next(iter(found.findings.items()))
-    pair = illustrate(teacher, marked[0].with_masks(found.masks), value, first.effect)[0]
+    pair = illustrate(teacher, marked[0].with_masks(found.masks), {value: first})[value][0]
     assert pair.predicted_before != pair.predicted_after
     assert 0 < (pair.before != pair.after).any(2).mean() < 0.2
 

@@ -29,14 +29,11 @@ def run(job: JobContext, extraction_id: int, mask_all: bool) -> None:
     # The review is open from here on.
     with transaction() as db:
         concepts = _extracted(db, extraction_id)
-    progress = bench.step(0.95, 1, "Drawing before and after pictures")
-    for done, concept in enumerate(concepts, 1):
-        if not concept.changes:
-            changes = draw_changes(bench, concept, images, data)
-            with job.transaction() as db:
-                db.get_one(Concept, concept.id).changes = changes
-        progress(done / len(concepts))
+    job.progress(0.95, "Drawing before and after pictures")
+    drawn = draw_changes(bench, concepts, images, data)
     with job.finish() as db:
+        for concept, changes in zip(concepts, drawn, strict=True):
+            db.get_one(Concept, concept.id).changes = changes
         if mask_all:
             gallery.mask_all(db, bench.extraction)
         job.result = {"extraction_id": extraction_id}

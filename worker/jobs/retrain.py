@@ -63,7 +63,7 @@ def run(job: JobContext) -> None:
     data = load_dataset(project, images).with_masks(masks)
     splits = np.array([image.split for image in images])
     rows = {split: np.flatnonzero(splits == split) for split in _SPLITS}
-    train, val, test = (data.take(rows[split]) for split in _SPLITS)
+    train, val, test = (data.take(rows[split]).held() for split in _SPLITS)
     guidance = _guidance(record.decisions)
 
     used, kept = _train(job, record, teacher, student, train, val, guidance)
