@@ -1,5 +1,6 @@
 """The `conceptloop` command, put together from the feature folders."""
 
+import io
 import sys
 
 import typer
@@ -28,6 +29,8 @@ def create_cli() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash a terminal that knows only ASCII
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         create_cli()(arguments, prog_name="conceptloop")
     except Exception as error:

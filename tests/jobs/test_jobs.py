@@ -88,7 +88,7 @@ def test_the_page_follows_a_job_through_waiting_failing_retrying_and_cancelling(
         expect(page.get_by_text("No worker is running.")).to_be_visible()
         assert_accessible(page)
         page.get_by_role("link", name=f"Probe #{job_id}").click()
-        expect(page.get_by_text("conceptloop worker")).to_be_visible()
+        expect(page.get_by_text("conceptloop worker", exact=True)).to_be_visible()
         assert_accessible(page)
 
         attempts.fail(job_id, 1, "The <b>loss</b> diverged.", "Traceback")

@@ -73,12 +73,14 @@ def test_quick_jobs_pass_a_long_one_and_long_ones_queue_until_it_is_cancelled(st
     assert job_record(long_id).state == "cancelled"
 
 
-def test_a_killed_job_resumes_but_one_that_always_dies_fails_with_a_message(start_worker):
+def test_a_job_resumes_after_a_kill_or_an_outage_but_fails_if_it_always_dies(start_worker):
     start_worker()
     job_id, process, release = held_job()
     process.kill()
     release()
     assert_resumed_and_ended_once(job_id)
+
+    assert_resumed_and_ended_once(enqueue(outage=True))
 
     doomed = ended(enqueue(crash=True))
     assert (doomed.state, doomed.attempt) == ("failed", attempts.MOST_SETBACKS)

@@ -5,14 +5,17 @@ import signal
 import time
 from pathlib import Path
 
+from app.errors import Unavailable
 from app.settings import settings
 
 
-def run(job, *, gate=None, crash=False):
+def run(job, *, gate=None, crash=False, outage=False):
     if crash:
         os.kill(os.getpid(), signal.SIGKILL)
     resumed = job.load_checkpoint()
     job.save_checkpoint(b"half")
+    if outage and not resumed:
+        raise Unavailable("The storage is away.")
     (settings().home / f"job-{job.id}.pid").write_text(str(os.getpid()))
     job.progress(0.5, "At the gate")
     while gate and not Path(gate).exists():
