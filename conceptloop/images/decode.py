@@ -107,13 +107,13 @@ def value_range(data: bytes, *, max_pixels: int | None = None) -> Window | None:
 def window_for(low: float, high: float) -> Window:
     """One scale for a dataset whose values lie between `low` and `high`.
 
-    Training code usually divides by the sensor's range (4095, 65535), so that is the choice, unless the
-    values fill less than half of it and 8 bits would lose their contrast.
+    Training code usually divides by the range of the format or the sensor, so that is the choice, unless
+    the values fill less than a quarter of it and 8 bits would lose their contrast.
     """
-    sensor = float(2 ** max(1, int(high).bit_length()) - 1)
-    if high == low:
-        return min(low, 0.0), max(high, sensor)
-    return (0.0, sensor) if low >= 0 and high <= sensor and high - low >= sensor / 2 else (low, high)
+    for top in (1.0, 255.0, 4095.0, 65535.0):
+        if low >= 0 and high <= top and (high - low >= top / 4 or high == low):
+            return 0.0, top
+    return low, high if high > low else low + 1
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -18,7 +19,7 @@ from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, Advice, Fix, Mo
 _GOOD = 0.9  # an accuracy that needs no explaining
 _GAIN = 0.1  # what other settings must add before they are offered
 _SIZES = (224, 128, 160, 64, 96, 32, 256, 299, 384)
-_SEARCH_SECONDS = 8  # someone is waiting, and an untrained model fits no setting
+_SEARCH_SECONDS = 8  # of computing: someone is waiting, and an untrained model fits no setting
 
 Reframe = Callable[[Framing, np.ndarray], np.ndarray]  # the pictures of some rows, under another framing
 
@@ -114,11 +115,11 @@ def _search(
         return _ordered(other, classes, labels[rows], logits.argmax(1))
 
     few = min(max(16, 4 * len(classes)), 48)
-    deadline = time.monotonic() + _SEARCH_SECONDS
+    deadline = time.thread_time() + _SEARCH_SECONDS
     bar, best = attempt(spec, few).accuracy + _GAIN / 2, None
-    for other in _candidates(spec, photo_size):
-        if time.monotonic() > deadline:
-            break
+    candidates = list(_candidates(spec, photo_size))
+    while candidates and time.thread_time() < deadline:
+        other = candidates.pop(0)
         try:
             promising = attempt(other, few).accuracy >= min(bar, 1)
         except (RuntimeError, AssertionError, ValueError):  # the network takes no such size
@@ -127,7 +128,17 @@ def _search(
             best, bar = trial, max(bar, trial.accuracy)
             if best.accuracy >= 0.97:
                 break
+            # It may be half of the answer, so its relatives come next, after the simpler explanations.
+            candidates.sort(key=partial(_detour, spec, other))
     return best
+
+
+def _detour(present: ModelSpec, best: ModelSpec, candidate: ModelSpec) -> int:
+    """The number of changes that part a candidate from the present settings and from the best."""
+    return sum(
+        (spec.framing != candidate.framing) + ((spec.mean, spec.std) != (candidate.mean, candidate.std))
+        for spec in (present, best)
+    )
 
 
 def _candidates(spec: ModelSpec, photo_size: Size) -> Iterator[ModelSpec]:

@@ -89,10 +89,10 @@ def test_later_16_bit_images_keep_the_stored_scale():
 
 
 @given(st.floats(-1e6, 1e6), st.floats(0, 1e6))
-def test_the_scale_holds_all_values_and_half_of_it_is_used(low, span):
+def test_the_scale_holds_all_values_and_a_quarter_of_it_is_used(low, span):
     black, white = window_for(low, low + span)
     assert black <= low <= low + span <= white and black < white
-    assert low + span == low or (low + span - low) >= (white - black) / 2
+    assert low + span == low or (low + span - low) >= (white - black) / 4
 
 
 def test_files_without_a_picture_are_named_and_the_rest_goes_on():
