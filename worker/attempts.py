@@ -8,7 +8,8 @@ from app.jobs import service, workers
 from app.jobs.records import Job
 from app.settings import settings
 
-MOST_SETBACKS = 5  # in a row, with no checkpoint between them
+MOST_SETBACKS = 10  # in a row, with no checkpoint between them
+_LONGEST_PAUSE = 30  # seconds; with the above, a job sits out an outage of three minutes
 
 
 def limit_idling(db: Session) -> None:
@@ -35,6 +36,7 @@ def claim(job_id: int, attempt: int, worker_id: str, place: str) -> bool:
             return False
         if job.state == "queued":
             job.state, job.worker_id, job.started_at = "running", worker_id, job.started_at or now()
+            job.message = ""
             service.note(db, job, f"Attempt {attempt} started on {place}")
         return job.worker_id == worker_id
 
@@ -66,7 +68,9 @@ def set_back(job_id: int, attempt: int, why: str, *, pause: bool = False) -> Non
             if job.setbacks >= MOST_SETBACKS:
                 service.end(db, job, "failed", f"{why} The job was tried {MOST_SETBACKS} times.")
             else:
-                service.queue_attempt(db, job, f"{why} Queued again", delay=2**job.setbacks if pause else 0)
+                delay = min(2**job.setbacks, _LONGEST_PAUSE) if pause else 0
+                service.queue_attempt(db, job, f"{why} Queued again", delay=delay)
+                job.message = f"{why} Trying again."
 
 
 def abandoned(db: Session) -> list[tuple[int, int]]:

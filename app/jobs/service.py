@@ -25,7 +25,7 @@ def queue_attempt(db: Session, job: Job, why: str, *, delay: float = 0) -> None:
     from app.jobs import queue  # importing DBOS takes half a second, which most commands can spare
 
     job.attempt += 1
-    job.state, job.worker_id, job.seconds_left = "queued", None, None
+    job.state, job.worker_id, job.seconds_left, job.message = "queued", None, None, ""
     note(db, job, why)
     queue.send(db, job.id, job.attempt, quick=job.quick, delay=delay)
 

@@ -63,7 +63,7 @@ def _show_progress(job_id: int) -> Job:
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task, shown = bar.add_task("", total=1), None
         while (job := _look(job_id)).active:
-            message = job.message or "Starting" if job.state == "running" else "Waiting for a worker"
+            message = job.message or ("Starting" if job.state == "running" else "Waiting for a worker")
             bar.update(task, description=message, completed=job.fraction)
             step = (service.stage(message), int(job.fraction * 10))
             if not console.is_terminal and step != shown:

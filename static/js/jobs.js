@@ -12,7 +12,8 @@ function timeLeft(seconds) {
 }
 
 function headline(job) {
-  if (job.state !== "queued") return job.message || "Starting";
+  if (job.message) return job.message; // of a waiting job, why it has to be tried again
+  if (job.state !== "queued") return "Starting";
   return job.place > 1 ? `Waiting: number ${job.place} in the queue` : "Waiting: next in the queue";
 }
 
