@@ -6,11 +6,12 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from app import storage
 from app.database import transaction
-from app.errors import Unavailable
+from app.errors import Unavailable, explain
 from app.jobs import service
 from app.jobs.records import Job
 from app.projects.records import Project
@@ -67,12 +68,18 @@ class JobContext:
         if stage == self._stage and moment - self._reported_at < _REPORT_SECONDS:
             return
         fraction = min(max(float(fraction), 0.0), 1.0)
-        with transaction() as db:
-            job = self._hold(db)
-            job.fraction, job.message, job.seconds_left = fraction, message, self._time_left(moment, fraction)
-            if stage != self._stage:
-                service.note(db, job, message)
-        self._stage, self._reported_at = stage, moment
+        try:
+            with transaction() as db:
+                job = self._hold(db)
+                job.fraction, job.message = fraction, message
+                job.seconds_left = self._time_left(moment, fraction)
+                if stage != self._stage:
+                    service.note(db, job, message)
+        except DBAPIError as error:
+            # A lost report is no reason to lose the work. If the outage lasts, the lease ends the job.
+            if not isinstance(explain(error), Unavailable):
+                raise
+        self._stage, self._reported_at = stage, time.monotonic()
 
     def load_checkpoint(self) -> bytes | None:
         if self._checkpoint_key is None:

@@ -12,6 +12,7 @@ from app.jobs import service
 from app.jobs.records import Job
 from app.projects.records import Project
 from tests.support.clients import run_jobs
+from tests.support.homes import using
 from tests.support.jobs import bare_project, enqueue, job_log, job_record
 from worker import attempts
 
@@ -147,3 +148,16 @@ def test_the_log_has_each_step_once_however_often_it_reports(run):
         job.progress(0.5, "Training")
 
     assert job_log(run(function).id)[2:] == ["Reading image 0 of 1,000", "Training", "Ended: done."]
+
+
+def test_a_report_during_a_restart_of_postgres_does_not_interrupt_the_job(run, postgres):
+    def function(job):
+        postgres.stop()
+        try:
+            job.progress(0.5, "Training")
+        finally:
+            postgres.start()
+
+    with using(CONCEPTLOOP_DATABASE_URL=postgres.new_database()):
+        job = run(function)
+    assert (job.state, job.attempt) == ("done", 1)
