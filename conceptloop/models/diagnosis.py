@@ -18,7 +18,7 @@ from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, Advice, Fix, Mo
 
 _GOOD = 0.9  # an accuracy that needs no explaining
 _GAIN = 0.1  # what other settings must add before they are offered
-_SIZES = (224, 128, 160, 64, 96, 32, 256, 299, 384)
+_SIZES = (32, 64, 96, 128, 160, 224, 256, 299, 384)
 _SEARCH_SECONDS = 8  # of computing: someone is waiting, and an untrained model fits no setting
 
 Reframe = Callable[[Framing, np.ndarray], np.ndarray]  # the pictures of some rows, under another framing
@@ -116,16 +116,18 @@ def _search(
 
     few = min(max(16, 4 * len(classes)), 48)
     deadline = time.thread_time() + _SEARCH_SECONDS
-    bar, best = attempt(spec, few).accuracy + _GAIN / 2, None
-    candidates = list(_candidates(spec, photo_size))
+    bar, best = attempt(spec, few).accuracy, None
+    candidates = sorted(_candidates(spec, photo_size), key=partial(_detour, spec, spec))
     while candidates and time.thread_time() < deadline:
         other = candidates.pop(0)
         try:
-            promising = attempt(other, few).accuracy >= min(bar, 1)
+            screened = attempt(other, few).accuracy
         except (RuntimeError, AssertionError, ValueError):  # the network takes no such size
             continue
-        if promising and (trial := attempt(other, 4 * few)).accuracy > (best.accuracy if best else 0):
-            best, bar = trial, max(bar, trial.accuracy)
+        if screened < min(bar + _GAIN / 4, 1):
+            continue
+        if (trial := attempt(other, 4 * few)).accuracy > (best.accuracy if best else 0):
+            best, bar = trial, screened
             if best.accuracy >= 0.97:
                 break
             # It may be half of the answer, so its relatives come next, after the simpler explanations.
@@ -133,12 +135,13 @@ def _search(
     return best
 
 
-def _detour(present: ModelSpec, best: ModelSpec, candidate: ModelSpec) -> int:
-    """The number of changes that part a candidate from the present settings and from the best."""
-    return sum(
+def _detour(present: ModelSpec, best: ModelSpec, candidate: ModelSpec) -> tuple[bool, int]:
+    """Whether a candidate is slow to try, and the changes that part it from the present and the best."""
+    changes = sum(
         (spec.framing != candidate.framing) + ((spec.mean, spec.std) != (candidate.mean, candidate.std))
         for spec in (present, best)
     )
+    return max(candidate.size) > max(224, *present.size), changes
 
 
 def _candidates(spec: ModelSpec, photo_size: Size) -> Iterator[ModelSpec]:
@@ -147,7 +150,10 @@ def _candidates(spec: ModelSpec, photo_size: Size) -> Iterator[ModelSpec]:
         (mean, std) for mean, std in _normalisations(len(spec.mean)) if (mean, std) != (spec.mean, spec.std)
     ]
     now = spec.framing
-    sizes = [photo_size] * (max(photo_size) <= max(_SIZES)) + [(side, side) for side in _SIZES]
+    # The smallest first, as they are the quickest to try.
+    sizes = sorted(
+        {(side, side) for side in _SIZES} | ({photo_size} if max(photo_size) <= max(_SIZES) else set())
+    )
     framings = [
         *(replace(now, window=(0, top)) for top in (65535, 4095) if now.window),
         *(replace(now, resize=side) for side in (None, max(now.size), round(max(now.size) * 256 / 224))),
