@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from conceptloop.images.entries import SPLITS, Entry, Skipped, Split, plural, some
+from conceptloop.verdict import FEWEST
 
 # The check needs more held-out images than a plain accuracy does.
 _SHARES: dict[Split, float] = {"train": 0.65, "val": 0.15, "test": 0.2}
@@ -147,19 +148,26 @@ def _what_to_draw(given: set[Split | None], earlier: Earlier | None) -> tuple[Sp
 
 def _draw(entries: Sequence[Entry], pool: list[list[int]], splits: list[Split]) -> dict[int, Split]:
     """Each unit goes where its classes are furthest below their share. Large units go first."""
-    shares = {split: _SHARES[split] for split in splits}
-    shares = {"train": 1 - sum(shares.values()), **shares}
     totals = Counter(entries[at].label for unit in pool for at in unit)
+    quotas = {label: _quotas(total, splits) for label, total in totals.items()}
     filled: Counter[tuple[Split, str]] = Counter()
     drawn = {}
     for unit in sorted(pool, key=len, reverse=True):
         labels = [entries[at].label for at in unit]
         fullness = {
-            split: sum(filled[split, label] / (share * totals[label]) for label in labels)
-            for split, share in shares.items()
+            split: sum(filled[split, label] / quotas[label][split] for label in labels)
+            for split in quotas[labels[0]]
         }
         choice = min(fullness, key=fullness.__getitem__)
         for at, label in zip(unit, labels, strict=True):
             filled[choice, label] += 1
             drawn[at] = choice
     return drawn
+
+
+def _quotas(total: int, splits: list[Split]) -> dict[Split, float]:
+    """How many of a class's images each split should get."""
+    quotas = {split: _SHARES[split] * total for split in splits}
+    if "test" in quotas and total >= 3 * FEWEST:
+        quotas["test"] = max(quotas["test"], FEWEST)
+    return {"train": total - sum(quotas.values()), **quotas}

@@ -24,6 +24,12 @@ def test_missing_splits_are_drawn_class_by_class():
     assert [counts["common", split] for split in ("train", "val", "test")] == [130, 30, 40]
 
 
+def test_a_small_class_gives_the_check_its_20_images_if_it_can_spare_them():
+    for total in range(60, 101):
+        entries = [entry(number, "a") for number in range(total)]
+        assert Counter(divide(entries, distinct(entries)).splits.values())["test"] == 20
+
+
 def test_three_images_are_enough_for_every_split():
     entries = [entry(number, "a") for number in range(3)]
     assert set(divide(entries, distinct(entries)).splits.values()) == {"train", "val", "test"}
