@@ -9,7 +9,7 @@ import resource
 import threading
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from statistics import fmean
 from typing import Any
 
@@ -29,7 +29,7 @@ from conceptloop.effect import illustrate
 from conceptloop.extraction import extract, scan
 from conceptloop.guidance import Guidance
 from conceptloop.importance import importance, sensitivity
-from conceptloop.options import Options
+from conceptloop.options import Epoch, Options
 from conceptloop.passes import tuned
 from conceptloop.repair import repair
 from conceptloop.synthetic import draw_parts
@@ -79,7 +79,7 @@ def effects() -> Rows:
 
 
 def steps() -> Rows:
-    model, data = _model("resnet18"), _parts(2048 if _GPU else 256, 160)
+    model, data = _model("resnet18"), _parts(1024 if _GPU else 256, 160)
 
     def per_step(guidance: Guidance, **chosen: Any) -> float:
         """The second epoch's, without validation and warming up."""
@@ -125,16 +125,21 @@ def paper() -> Rows:
     )
     student, busy, done = copy.deepcopy(model), [], threading.Event()
 
+    epochs: list[Epoch] = []
+
     def watch() -> None:
         while _GPU and not done.wait(0.1):
-            busy.append(torch.cuda.utilization())
+            busy.append((torch.cuda.utilization(), bool(epochs)))
 
     threading.Thread(target=watch).start()
-    seconds = _seconds(
-        partial(repair, model, student, train, val, _MARK, Options(epochs=None if _GPU else 1))
-    )
+    options = Options(epochs=None if _GPU else 1)
+    repairing = partial(repair, model, student, train, val, _MARK, options)
+    seconds = _seconds(partial(repairing, on_epoch=lambda epoch, _: epochs.append(epoch)))
     done.set()
-    yield "densenet121: repair", f"{seconds:.1f} s" + (f", GPU busy {fmean(busy):.0f}%" if busy else "")
+    yield f"densenet121: repair, {len(epochs)} epochs", f"{seconds:.1f} s"
+    if busy:
+        yield "GPU busy in the repair", f"{fmean(share for share, _ in busy):.0f}%"
+        yield "GPU busy after its first epoch", f"{fmean(share for share, later in busy if later):.0f}%"
     judging = [
         partial(check, model, student, test, train, _MARK),
         *(partial(importance, m, test) for m in (model, student)),
@@ -159,6 +164,7 @@ def _teacher(arch: str, data: Dataset) -> tuple[Classifier, Dataset]:
     return model, data
 
 
+@cache
 def _parts(count: int, size: int) -> Dataset:
     parts = draw_parts(count, size=size, seed=7, marked=(1, 0))
     return Dataset(parts.pictures, parts.labels, parts.marks.astype(np.uint8))

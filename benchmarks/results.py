@@ -20,4 +20,9 @@ def remembered(name: str, measure: Callable[[], dict[str, Any]]) -> dict[str, An
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print()
     for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row), "|")
+        print(
+            "|",
+            " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row),
+            "|",
+            flush=True,
+        )

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from conceptloop.classifier import Classifier
 from conceptloop.errors import Refusal
-from conceptloop.importance import root, spread
+from conceptloop.importance import root, spread, sum_by_value
 from conceptloop.layers import find_layers
 from conceptloop.passes import Size, tuned
 
@@ -26,11 +26,9 @@ def core_term(model: Classifier, pictures: Tensor, masks: Tensor, weights: Tenso
     with _twice_differentiable():
         logits = model(pictures)
     (gradient,) = torch.autograd.grad(spread(logits).sum(), pictures, create_graph=True)
-    values = masks.flatten(1).long()
-    squares = gradient.square().sum(1).flatten(1)
-    empty = squares.new_zeros(len(pictures), len(weights))
-    areas = empty.scatter_add(1, values, torch.ones_like(squares))
-    norms = root(empty.scatter_add(1, values, squares) / areas.clamp(min=1))
+    squares = gradient.square().sum(1, keepdim=True)
+    areas = sum_by_value(torch.ones_like(squares), masks, len(weights))
+    norms = root(sum_by_value(squares, masks, len(weights)) / areas.clamp(min=1))
     return (norms * weights).sum(1).mean(), logits
 
 

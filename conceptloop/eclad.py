@@ -23,12 +23,12 @@ from conceptloop.tighten import tighten
 _PICTURES = 400
 _POINTS = 24_000
 _SHADES = 6  # of each of red, green and blue
-_RARE_COLOUR = 0.004  # a colour with this share of the pixels gets twice the odds
-_RAREST = 200
+_RARE_COLOUR = 0.01  # a colour with this share of the pixels gets twice the odds
+_RAREST = 30  # with more, the blended colours of a mark's edge outnumber the mark
 _CLUSTERS = 16
 _SPARE = 6  # clusters beyond a number of concepts that was asked for, which merging takes away again
 _ALIKE = 0.8  # the cosine from which two centroids are one concept, such as a mark on dark and on bright
-_OBJECTS = 2  # the most unusual concepts, which are tightened
+_OBJECTS = 3  # the most unusual concepts, which are tightened
 _SHOWING = 12  # pictures to learn an object's edges from
 
 

@@ -33,6 +33,15 @@ def sensitivity(model: Classifier, pictures: Tensor) -> tuple[Tensor, Tensor]:
     return gradient.abs_().sum(1, keepdim=True), logits.detach()
 
 
+def sum_by_value(pixels: Tensor, masks: Tensor, values: int = VALUES) -> Tensor:
+    """`[B, values]`: the sum of `pixels` `[B, 1, H, W]` over each mask value.
+
+    Row by row first, because a GPU's threads queue up when they all add to the same few numbers.
+    """
+    rows = pixels.new_zeros(*masks.shape[:3], values)
+    return rows.scatter_add(3, masks.long(), pixels).sum((1, 2))
+
+
 class Relevance:
     """Streams `|∇ₓ g(f(x)) ⊙ mask|₁` into its mean over the pictures that contain each concept."""
 
@@ -41,10 +50,8 @@ class Relevance:
         self._pictures = torch.zeros_like(self._total)
 
     def add(self, sensitivities: Tensor, masks: Tensor) -> None:
-        values = masks.flatten(1).long()
-        empty = sensitivities.new_zeros(len(masks), VALUES)
-        self._total += empty.scatter_add(1, values, sensitivities.flatten(1)).sum(0)
-        self._pictures += empty.scatter(1, values, 1.0).sum(0)
+        self._total += sum_by_value(sensitivities, masks).sum(0)
+        self._pictures += (sum_by_value(torch.ones_like(sensitivities), masks) > 0).sum(0)
 
     def means(self) -> dict[int, float]:
         totals, pictures = self._total.tolist(), self._pictures.tolist()

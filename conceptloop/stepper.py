@@ -1,7 +1,9 @@
 """One optimiser step: within the device's memory and, on a GPU, replayed from a CUDA graph."""
 
+import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -34,6 +36,10 @@ class Stepper:
         self._taken: Counter[bool] = Counter()
         self._graphs: dict[bool, tuple[torch.cuda.CUDAGraph, Batch, Tensor]] = {}
 
+    @property
+    def recorded(self) -> bool:
+        return bool(self._graphs)
+
     def restore(self, state: dict) -> None:
         """Takes the moments of a saved optimiser, which may have run on another kind of device."""
         groups = self.optimizer.state_dict()["param_groups"]
@@ -54,6 +60,13 @@ class Stepper:
                 held.copy_(new)
             graph.replay()
             return losses
+        if self._recording and self._taken[penalise] == _WARM_UP:
+            try:
+                with _never_waiting():
+                    return self._step(batch, penalise)
+            except RuntimeError:
+                # A user's module may read values back. Recording that would fail and leave CUDA unusable.
+                self._recording = False
         while True:
             try:
                 return self._step(batch, penalise)
@@ -64,15 +77,12 @@ class Stepper:
 
     def _record(self, batch: Batch, penalise: bool) -> None:
         graph, inputs = torch.cuda.CUDAGraph(), Batch(*(tensor.clone() for tensor in batch))
-        stream = torch.cuda.current_stream()
         try:
             # Thread-local, because the reading thread pins the next batch meanwhile.
             with torch.cuda.graph(graph, capture_error_mode="thread_local"):
                 losses = self._step(inputs, penalise)
-        except RuntimeError:
-            # A user's module may read values back, or the graph may not fit. Plain steps still work.
-            torch.cuda.set_stream(stream)
-            self._recording = False
+        except torch.OutOfMemoryError:
+            self._recording = False  # a graph needs memory of its own
         else:
             self._graphs[penalise] = graph, inputs, losses
 
@@ -95,3 +105,14 @@ class Stepper:
         torch.nn.utils.clip_grad_norm_(self._parameters, _CLIP, foreach=True)
         self.optimizer.step()
         return total
+
+
+@contextmanager
+def _never_waiting() -> Iterator[None]:
+    """Raises at an operation that makes Python wait for the GPU."""
+    with warnings.catch_warnings(action="ignore"):  # PyTorch calls this a prototype
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")

@@ -69,13 +69,10 @@ def test_a_step_never_waits_for_the_gpu(on_gpu, flagged):
     lesson.begin_epoch()
     stepper = Stepper(on_gpu, list(on_gpu.parameters()), lesson.prepare, lesson.weights)
     batch = load(data, lesson.with_donors(np.arange(16), np.random.default_rng(0)), on_gpu.device)
-    stepper(batch, 1e-3, penalise=True)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        losses = stepper(batch, 1e-3, penalise=True)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert losses.isfinite().all()
+    losses = [stepper(batch, 1e-3, penalise=True).clone() for _ in range(5)]
+    assert stepper.recorded  # which a step that waits cannot be
+    assert torch.stack(losses).isfinite().all()
+    assert not torch.equal(losses[-1], losses[-2])
 
 
 def test_a_module_that_cannot_be_recorded_still_trains(on_gpu, marked):
