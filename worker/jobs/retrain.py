@@ -59,7 +59,14 @@ def run(job: JobContext) -> None:
     record, images, project = inputs.run, inputs.images, inputs.run.project
     teacher = load_classifier(record.teacher, job.device)
     student, spec = _student(record, teacher, job.device)
-    masks = concept_masks(job, project, images, inputs.concepts, _step(job, 0, 0.02, "Finding the concepts"))
+    # This takes no time or most of it, so it stays off the bar, from which the time left is estimated.
+    masks = concept_masks(
+        job,
+        project,
+        images,
+        inputs.concepts,
+        lambda done: job.progress(0, f"Outlining the concepts: {done:.0%}"),
+    )
     data = load_dataset(project, images).with_masks(masks)
     splits = np.array([image.split for image in images])
     rows = {split: np.flatnonzero(splits == split) for split in _SPLITS}
@@ -150,7 +157,7 @@ def _train(
         if checkpoint:
             job.save_checkpoint(checkpoint)
 
-    job.progress(0.02, "Preparing the training")
+    job.progress(0, "Preparing the training")
     used = repair(
         teacher,
         student,
@@ -160,7 +167,7 @@ def _train(
         record.options,
         resume=job.load_checkpoint(),
         on_epoch=on_epoch,
-        progress=_step(job, 0.02, 0.85, "Training"),
+        progress=_step(job, 0, 0.85, "Training"),
     )
     return replace(used, epochs=len(epochs)), [epoch for epoch in epochs if epoch.kept][-1]
 
