@@ -58,7 +58,7 @@ class Trial:
             students |= {
                 "swap": lambda: self._repaired(strength=0.0),
                 "CoRe: all": lambda: self._repaired(method="core"),
-                "CoRe: heavy": lambda: self._repaired(method="core", strength=1000.0),
+                "CoRe: light": lambda: self._repaired(method="core", strength=10.0),
                 "CoRe: head": lambda: self._repaired(method="core", setting="head"),
                 "RR-ClArC: last": lambda: rivals.rr_clarc(self.case, 4, 1e3),
                 "RR-ClArC: light": lambda: rivals.rr_clarc(self.case, 3, 1e0),

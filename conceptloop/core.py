@@ -1,20 +1,17 @@
 """The CoRe term: a penalty on the model's sensitivity inside concept masks."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.overrides import TorchFunctionMode
 
 from conceptloop.classifier import Classifier
 from conceptloop.errors import Refusal
 from conceptloop.importance import root, spread, sum_by_value
 from conceptloop.layers import find_layers
 from conceptloop.passes import Size, tuned
+from conceptloop.second_order import twice_differentiable
 
 
 def core_term(model: Classifier, pictures: Tensor, masks: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -23,7 +20,7 @@ def core_term(model: Classifier, pictures: Tensor, masks: Tensor, weights: Tenso
     `weights[value]` is `w_c` for the concept with that mask value. An empty mask adds 0.
     """
     pictures = pictures.detach().requires_grad_()
-    with _twice_differentiable():
+    with twice_differentiable():
         logits = model(pictures)
     (gradient,) = torch.autograd.grad(spread(logits).sum(), pictures, create_graph=True)
     squares = gradient.square().sum(1, keepdim=True)
@@ -57,21 +54,3 @@ def trainable(model: Classifier) -> Iterator[list[Tensor]]:
     finally:
         for parameter, required in before.items():
             parameter.requires_grad_(required).grad = None
-
-
-class _PlainHardsigmoid(TorchFunctionMode):
-    """MobileNetV3's gate, written with operations that have a second derivative."""
-
-    def __torch_function__(
-        self, func: Callable, _types: object, args: Sequence = (), kwargs: Mapping | None = None
-    ) -> Any:
-        if func is functional.hardsigmoid:
-            return functional.relu6(args[0] + 3) / 6
-        return func(*args, **(kwargs or {}))
-
-
-@contextmanager
-def _twice_differentiable() -> Iterator[None]:
-    # Fused attention kernels have no second derivative.
-    with sdpa_kernel(SDPBackend.MATH), _PlainHardsigmoid():
-        yield

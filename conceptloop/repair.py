@@ -16,8 +16,8 @@ from conceptloop.passes import tuned
 from conceptloop.progress import Progress, silent
 
 # What the CoRe term is to weigh at the start, next to a cross-entropy of at most about 1.
-_PENALTY = {"auto": 0.1, "core": 1.0}
-_EVERY = 8  # the default repair takes the term on every n-th step, n times as heavily
+_PENALTY = {"auto": 0.1, "core": 10.0}
+_EVERY = 16  # the default repair takes the term on every n-th step, n times as heavily
 _STEPS = {"auto": 420, "core": 140}
 _MEASURED = 32  # pictures
 

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from conceptloop.data import load
 from conceptloop.descriptors import read_maps, read_points
 from conceptloop.extraction import scan
 from conceptloop.importance import importance, spread
+from conceptloop.second_order import twice_differentiable
 from conceptloop.segmenter import Segmenter
 from tests.method.tiny import MARK, PINHOLES, parts, tiny
 
@@ -95,3 +98,22 @@ def test_a_head_of_zeros_and_an_empty_mask_give_zero_and_finite_gradients():
 def test_a_stored_segmenter_gives_the_same_masks(teacher, marked, found):
     stored = Segmenter.from_bytes(found.segmenter.to_bytes())
     assert np.array_equal(np.concatenate(list(stored.masks(teacher, marked[0]))), found.masks)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(*(st.integers(1, 3) for _ in range(5)), st.integers(8, 13), st.booleans())
+def test_the_fast_convolution_has_pytorchs_second_derivative(
+    kernel, stride, padding, dilation, groups, side, bias
+):
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(6, 6, kernel, stride, padding - 1, dilation, groups, bias).double()
+    x = torch.randn(2, 6, side, 9, dtype=torch.float64, requires_grad=True)
+
+    def derivatives(context):
+        with context:
+            y = layer(x).tanh().sum()
+        (gradient,) = torch.autograd.grad(y, x, create_graph=True)
+        return gradient, *torch.autograd.grad(y + gradient.square().sum(), list(layer.parameters()))
+
+    for ours, theirs in zip(derivatives(twice_differentiable()), derivatives(nullcontext()), strict=True):
+        assert torch.allclose(ours, theirs)
