@@ -1,10 +1,5 @@
-"""The check: both models on held-out pictures, with the flagged concepts erased and added.
+"""The check: both models on held-out pictures, with the flagged concepts erased and added."""
 
-A student can pass the edits that it was trained on and still fail on real pictures. So these are made
-differently from `swap`'s: wider holes with grain in them, and mattes and soft edges in place of seams.
-"""
-
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +10,8 @@ from conceptloop import edits
 from conceptloop.artefacts import Artefact, Plan
 from conceptloop.census import Census
 from conceptloop.classifier import Classifier
-from conceptloop.data import Batch, Dataset, batches, load, sample_rows, to_bytes
+from conceptloop.data import Dataset, batches, sample_rows, to_bytes
+from conceptloop.editor import Editor
 from conceptloop.guidance import Guidance
 from conceptloop.passes import tuned
 from conceptloop.progress import Progress, silent
@@ -60,7 +56,7 @@ def check(
     if not len(rows):
         return Checked(Evidence(classes, [], [], []), [], rows)
     test, plan = test.take(rows), Plan.of(donors, guidance)
-    editor = _Editor(plan, donors, teacher.device)
+    editor = Editor(plan, donors, teacher.device)
     logits: dict[tuple[Edit, tuple[int, ...]], list[Tensor]] = {}
     pairs: list[tuple[int, CheckPair]] = []
     with tuned(teacher, test.size, exact=True), tuned(student, test.size, exact=True), torch.no_grad():
@@ -86,57 +82,6 @@ def check(
     natural = _natural(Census.of(test), taught, plan)
     evidence = Evidence(classes, test.labels.tolist(), trials, natural, entangled, leftover)
     return Checked(evidence, [pair for _, pair in pairs], rows)
-
-
-class _Editor:
-    def __init__(self, plan: Plan, donors: Dataset, device: torch.device) -> None:
-        self._plan, self._donors, self._device = plan, donors, device
-        self._rng = np.random.default_rng(0)
-        self._rim = edits.rim(donors.size)
-
-    def edit(self, batch: Batch, labels: np.ndarray) -> Iterator[tuple[Edit, list[int], Tensor]]:
-        free = self._plan.free(batch.masks)
-        spots = [artefact for artefact in self._plan.artefacts if artefact.kind == "spot"]
-        if spots:
-            values = [value for spot in spots for value in spot.values]
-            erased = self._erase(
-                batch.pictures, edits.complete(batch.pictures, edits.region_of(batch.masks, values)), free
-            )
-            yield "erased", values, erased
-            shapes = torch.zeros_like(free)
-            for spot in spots:
-                given = load(self._donors, self._rng.choice(spot.carriers, len(labels)), self._device)
-                shapes |= (region := edits.complete(given.pictures, spot.region(given.masks)))
-                alpha = edits.matte(given.pictures, region)
-                yield "added", spot.values, edits.blend(erased, given.pictures, alpha * free)
-            yield "control", values, self._erase(batch.pictures, shapes, free)
-        for wide in self._plan.artefacts:
-            if wide.kind != "spot":
-                yield "added", wide.values, self._exchange(wide, batch, labels, free, same_class=False)
-                yield "control", wide.values, self._exchange(wide, batch, labels, free, same_class=True)
-
-    def _erase(self, pictures: Tensor, region: Tensor, free: Tensor) -> Tensor:
-        filled = edits.fill(pictures, holes := edits.grow(region, 1) & free)
-        # The grain comes from beside the hole, capped so that no edge or defect comes with it.
-        grain = filled - edits.blur(filled, 1)
-        cap = grain.abs().mean((1, 2, 3), keepdim=True)
-        grain = grain.roll((4 * self._rim, 4 * self._rim), (2, 3)).clamp(-cap, cap)
-        return (filled + grain * holes).clamp(0, 1)
-
-    def _exchange(
-        self, artefact: Artefact, batch: Batch, labels: np.ndarray, free: Tensor, *, same_class: bool
-    ) -> Tensor:
-        """Gives each picture the region or look of a picture from another class or, as a control, its own."""
-        everyone = self._donors.labels
-        pools = {label: np.flatnonzero((everyone == label) == same_class) for label in np.unique(labels)}
-        rows = [self._rng.choice(pools[label] if len(pools[label]) else len(everyone)) for label in labels]
-        given = load(self._donors, np.array(rows), self._device)
-        if artefact.kind == "look":
-            return edits.relight(batch.pictures, given.pictures)
-        # The donor's outline goes with its region: a student may have learned the outline instead.
-        own, theirs = artefact.region(batch.masks), artefact.region(given.masks)
-        region = edits.grow(torch.where(artefact.carried(own), own, own | theirs), self._rim)
-        return edits.blend(batch.pictures, artefact.backdrop(given), edits.blur(region.float(), 1) * free)
 
 
 def _answers(logits: Tensor) -> Answers:

@@ -7,6 +7,7 @@ is estimated from it for any head.
 
 import math
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import torch
@@ -42,11 +43,7 @@ def teach_head(
         head = _find_head(model, lesson.data.size)
         features, labels, nudged, weights = _collect(lesson, head, rng, progress)
         with tuned(model, lesson.data.size):
-            seen = [
-                (_features(model, head, b.pictures), b.labels, added) for added, b in lesson.counterfactuals()
-            ]
-    val_features, val_labels = torch.cat([s[0] for s in seen]), torch.cat([s[1] for s in seen])
-    val_groups = torch.cat([2 * own + added for _, own, added in seen])
+            val_features, val_labels, val_groups = lesson.on_counterfactuals(partial(_features, model, head))
 
     # The head is trained on standardised features, where one learning rate suits all of them.
     mean = features.mean(0) if head.bias is not None else torch.zeros_like(features[0])

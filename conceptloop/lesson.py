@@ -1,6 +1,6 @@
 """What a training run shows its model, what it penalises, and how it scores an epoch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,8 @@ class Score(NamedTuple):
 class Lesson:
     """It validates on the `plan`'s edits and, if it `swaps`, trains on them.
 
-    With a `strength` it adds the CoRe term to `every` n-th step, n times as heavily.
+    With a `strength` it adds the CoRe term to `every` n-th step, n times as heavily. A `gentle` lesson
+    leaves every other picture as it is.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Lesson:
         flips: bool,
         plan: Plan | None = None,
         swaps: bool = False,
+        gentle: bool = False,
         guidance: Guidance | None = None,
         strength: float = 0.0,
         every: int = 1,
@@ -49,12 +51,8 @@ class Lesson:
         self._swap = self._test_swap if swaps else Swap(Plan([], []), data, model.device)
         self.weights = torch.zeros(VALUES, device=model.device)  # λ w_c by mask value
         self._val = (val if len(val) else data).sample(_VALIDATION)
-        self._flips, self._guidance, self._strength, self._every = (
-            flips,
-            guidance or Guidance({}),
-            strength,
-            every,
-        )
+        self._flips, self._gentle, self._guidance = flips, gentle, guidance or Guidance({})
+        self._strength, self._every = strength, every
 
     def begin_epoch(self) -> None:
         """A flagged concept is always penalised, and another only while its importance exceeds its rating."""
@@ -75,26 +73,34 @@ class Lesson:
     def prepare(self, drawn: Batch) -> Batch:
         """From the pictures of `with_donors` to what the model trains on."""
         count = len(drawn.labels) // (1 + len(self._swap.plan.artefacts))
-        batch = self._swap(drawn.part(slice(count)), drawn.part(slice(count, None)), pasted=count // 2)
+        own = drawn.part(slice(count))
+        batch = self._swap(own, drawn.part(slice(count, None)), pasted=count // 2)
+        if self._gentle:
+            batch.pictures[1::2], batch.masks[1::2] = own.pictures[1::2], own.masks[1::2]
         return augment(batch, flips=self._flips)
 
-    def counterfactuals(self) -> Iterator[tuple[int, Batch]]:
-        """The validation pictures with the flagged concepts swapped out (0) and swapped in (1)."""
+    def _counterfactuals(self) -> Iterator[tuple[int, Batch]]:
+        """The validation pictures with the flagged concepts swapped out (0) and in (1), or untouched (2)."""
         rng, device = np.random.default_rng(0), self.model.device
         for rows, batch in batches(self._val, device):
-            if not self._test_swap.plan.artefacts:
-                yield 0, batch
-                continue
-            for added in (0, 1):
+            if self._gentle or not self._test_swap.plan.artefacts:
+                yield 2, batch
+            for added in (0, 1) if self._test_swap.plan.artefacts else ():
                 donors = load(self.data, self._test_swap.draw_donors(len(rows), rng), device)
                 yield added, self._test_swap(batch, donors, pasted=added * len(rows))
 
     def validate(self) -> Score:
         self.model.eval()
+        return score(*self.on_counterfactuals(self.model))
+
+    def on_counterfactuals(self, network: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """What `network` makes of the validation pictures, with their labels and groups."""
         with torch.no_grad():
-            seen = [(self.model(b.pictures), b.labels, added) for added, b in self.counterfactuals()]
-        groups = torch.cat([2 * labels + added for _, labels, added in seen])
-        return score(torch.cat([s[0] for s in seen]), torch.cat([s[1] for s in seen]), groups)
+            seen = [
+                (network(b.pictures), b.labels, 3 * b.labels + side) for side, b in self._counterfactuals()
+            ]
+        outputs, labels, groups = (torch.cat(column) for column in zip(*seen, strict=True))
+        return outputs, labels, groups
 
 
 def score(logits: Tensor, labels: Tensor, groups: Tensor) -> Score:

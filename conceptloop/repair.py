@@ -8,6 +8,7 @@ from conceptloop import head, training
 from conceptloop.artefacts import Plan
 from conceptloop.classifier import Classifier
 from conceptloop.data import Dataset, batches
+from conceptloop.editor import sway
 from conceptloop.guidance import Guidance
 from conceptloop.importance import sensitivity
 from conceptloop.lesson import Lesson
@@ -19,7 +20,10 @@ from conceptloop.progress import Progress, silent
 _PENALTY = {"auto": 0.1, "core": 10.0}
 _EVERY = 16  # the default repair takes the term on every n-th step, n times as heavily
 _STEPS = {"auto": 420, "core": 140}
-_MEASURED = 32  # pictures
+_MEASURED = 32  # pictures that λ is scaled on
+_TRIED = 64  # pictures that the teacher's reliance is tried on
+_UNSWAYED = 0.05
+_GENTLY = 5  # divides the learning rate
 
 
 def repair(
@@ -38,7 +42,13 @@ def repair(
     auto, head_only = options.method == "auto", options.setting == "head"
     steps = _STEPS[options.method] * (2 if options.setting == "new" else 1)
     epochs = options.epochs or (head.EPOCHS if head_only else training.epochs_for(train, steps))
-    rate = options.learning_rate or (head.LEARNING_RATE if head_only else training.LEARNING_RATE)
+    rate = head.LEARNING_RATE if head_only else training.LEARNING_RATE
+    plan = Plan.of(train, guidance)
+    # Where the teacher hardly reacts to the concepts, a full repair could only cost accuracy.
+    gentle = (
+        auto and options.setting != "new" and sway(teacher, train.sample(_TRIED), train, plan) < _UNSWAYED
+    )
+    rate = options.learning_rate or rate / (_GENTLY if gentle else 1)
     strength = options.strength
     if strength is None:
         size = _penalty_size(teacher, train, guidance)
@@ -48,7 +58,8 @@ def repair(
         train,
         val,
         flips=options.flips,
-        plan=Plan.of(train, guidance),
+        plan=plan,
+        gentle=gentle,
         swaps=auto,
         guidance=guidance,
         strength=strength,

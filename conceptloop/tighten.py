@@ -16,7 +16,7 @@ from conceptloop.segmenter import Segmenter
 
 _POINTS = 160  # per picture, of each kind
 _PEAK = 0.97  # the quantile of a cluster's contrasts that stands for its object
-_EDGE = 0.35  # of the peak: where the object ends
+_EDGE = 0.4  # of the peak: where the object ends
 _LOOSE = 0.6  # a cluster with more object than this is tight already
 _AGREEMENT = 0.8  # the least overlap of the detector with what stands out; less means a part of a thing
 

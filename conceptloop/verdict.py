@@ -193,10 +193,14 @@ def _harms(
 
     A loss counts if it is over the budget and more than chance: one picture in twenty is five points.
     """
-    sides = [[d for d in decided if d[0].edit == edit] or decided[:1] for edit in ("erased", "added")]
-    loss = np.mean(
-        [np.mean([(old == labels) * 1.0 - (new == labels) for _, old, new in side], 0) for side in sides], 0
-    )
+
+    def lost(edit: Edit) -> np.ndarray:
+        trials = [own for own in decided if own[0].edit == edit] or decided[:1]
+        return np.mean([(old == labels) * 1.0 - (new == labels) for _, old, new in trials], 0)
+
+    loss, by_editing = (lost("erased") + lost("added")) / 2, lost("control") - lost("untouched")
+    for label in np.unique(labels):  # what any edit costs the student is not the concept's doing
+        loss[labels == label] -= max(0, by_editing[labels == label].mean())
     parts = [(loss[labels == label], budgets[label]) for label in np.unique(labels)]
     for own, budget in [(loss, budgets.mean()), *parts]:
         yield len(own) > 1 and own.mean() > max(budget + _SLACK, _Z * own.std(ddof=1) / math.sqrt(len(own)))

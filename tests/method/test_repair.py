@@ -131,6 +131,14 @@ def test_a_repair_with_nothing_more_to_gain_stops_early(student, marked):
     assert epochs[-1].number == epochs[-1].planned < epochs[0].planned
 
 
+def test_only_a_concept_that_sways_the_teacher_gets_the_full_learning_rate(teacher, student, marked):
+    swayed, unswayed = (
+        repair(model, copy.deepcopy(model), parts(64), marked[1], FLAG_MARK, Options(epochs=1))
+        for model in (teacher, student)
+    )
+    assert swayed.learning_rate == pytest.approx(5 * unswayed.learning_rate)
+
+
 def test_running_out_of_memory_halves_the_batch(teacher):
     sizes, student = set(), copy.deepcopy(teacher)
 

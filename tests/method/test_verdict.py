@@ -39,6 +39,7 @@ def everywhere(*accuracies):
         (evidence(everywhere(0.3, 1)), "harmed"),
         (evidence(everywhere(0.92, 1), teacher={}), "harmed"),
         (evidence(everywhere(0.95, 1), teacher={}, each=20), "fixed"),
+        (evidence(everywhere(1, 0.92) | {"untouched": (1, 1)}, teacher={}), "not_fixed"),
         (evidence({}, each=19), "inconclusive"),
         (evidence(SWAYED, each=10), "not_fixed"),
         (evidence({"control": (1, 0.6)}), "inconclusive"),
