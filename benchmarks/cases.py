@@ -126,7 +126,7 @@ def _photos(name: str) -> tuple[list[str], np.ndarray, np.ndarray]:
     pictures = [
         Image.open(file).convert("RGB").resize((SIZE, SIZE), Image.Resampling.BILINEAR) for file, _ in files
     ]
-    return classes, np.stack(pictures), np.array([label for _, label in files])
+    return classes, np.array(pictures), np.array([label for _, label in files])
 
 
 def main() -> None:

@@ -140,7 +140,7 @@ def paper() -> Rows:
     if busy:
         yield "GPU busy in the repair", f"{fmean(share for share, _ in busy):.0f}%"
         yield "GPU busy after its first epoch", f"{fmean(share for share, later in busy if later):.0f}%"
-    judging = [
+    judging: list[Callable[[], object]] = [
         partial(check, model, student, test, train, _MARK),
         *(partial(importance, m, test) for m in (model, student)),
     ]

@@ -26,7 +26,7 @@ class Classifier(nn.Module):
             self.register_buffer(name, torch.tensor(values).float().view(1, -1, 1, 1), persistent=False)
         # `passes.tuned` changes these for a while, where the network takes it.
         self.layout = torch.contiguous_format
-        self.bfloat16 = False
+        self.reduced = False  # bfloat16
         self.eval()
 
     @property
@@ -37,7 +37,7 @@ class Classifier(nn.Module):
         if self.mean.shape[1] == 1:
             pictures = (pictures * self.luma).sum(1, keepdim=True)
         inputs = ((pictures - self.mean) / self.std).contiguous(memory_format=self.layout)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.reduced, cache_enabled=False):
             logits = self.network(inputs).reshape(len(pictures), -1).float()
         return nn.functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
 

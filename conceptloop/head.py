@@ -102,7 +102,7 @@ def _collect(
 def _probe(lesson: Lesson, head: nn.Linear, batch: Batch) -> tuple[Tensor, Tensor]:
     """Features `[2, n, D]` without and with a nudge inside each penalised mask, and `λ w_c / |m_c|₂`."""
     model = lesson.model
-    reduced, model.bfloat16 = model.bfloat16, False  # a nudge is smaller than bfloat16's rounding
+    reduced, model.reduced = model.reduced, False  # a nudge is smaller than bfloat16's rounding
     plain = _features(model, head, batch.pictures)
     pairs, weights = [plain.new_zeros(2, 0, plain.shape[1])], [plain.new_zeros(0)]
     for value in _penalised(lesson.weights):
@@ -114,7 +114,7 @@ def _probe(lesson: Lesson, head: nn.Linear, batch: Batch) -> tuple[Tensor, Tenso
             nudged = _features(model, head, (batch.pictures + _NUDGE * direction)[having])
             pairs.append(torch.stack([plain[having], nudged]))
             weights.append(lesson.weights[value] / areas[having].sqrt())
-    model.bfloat16 = reduced
+    model.reduced = reduced
     return torch.cat(pairs, 1), torch.cat(weights)
 
 

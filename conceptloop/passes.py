@@ -25,7 +25,7 @@ def tuned(model: Classifier, size: Size, *, exact: bool = False) -> Iterator[Non
     contiguous and a teacher's statistics never change.
     """
     modes = {module: module.training for module in model.modules()}
-    before = model.layout, model.bfloat16
+    before = model.layout, model.reduced
     model.eval()
     try:
         _speed_up(model, size, bfloat16=not exact and _has_bfloat16(model.device))
@@ -52,7 +52,7 @@ def _speed_up(model: Classifier, size: Size, *, bfloat16: bool) -> None:
 
 
 def _use(model: Classifier, layout: torch.memory_format, bfloat16: bool) -> None:
-    model.layout, model.bfloat16 = layout, bfloat16
+    model.layout, model.reduced = layout, bfloat16
     for parameter in model.parameters():
         if parameter.dim() == 4:
             parameter.data = parameter.data.contiguous(memory_format=layout)

@@ -39,20 +39,17 @@ def repair(
     progress: Progress = silent,
 ) -> Options:
     """Trains `student`, a copy of the teacher or a new model, in place. Gives the options that it used."""
-    auto, head_only = options.method == "auto", options.setting == "head"
-    steps = _STEPS[options.method] * (2 if options.setting == "new" else 1)
-    epochs = options.epochs or (head.EPOCHS if head_only else training.epochs_for(train, steps))
-    rate = head.LEARNING_RATE if head_only else training.LEARNING_RATE
-    plan = Plan.of(train, guidance)
+    plan, head_only = Plan.of(train, guidance), options.setting == "head"
+    method = options.method if plan.artefacts else "core"  # with nothing to swap, CoRe is all there is
+    auto, new = method == "auto", options.setting == "new"
     # Where the teacher hardly reacts to the concepts, a full repair could only cost accuracy.
-    gentle = (
-        auto and options.setting != "new" and sway(teacher, train.sample(_TRIED), train, plan) < _UNSWAYED
-    )
-    rate = options.learning_rate or rate / (_GENTLY if gentle else 1)
-    strength = options.strength
+    gentle = auto and not new and sway(teacher, train.sample(_TRIED), train, plan) < _UNSWAYED
+    epochs = head.EPOCHS if head_only else training.epochs_for(train, _STEPS[method] * (2 if new else 1))
+    rate = (head.LEARNING_RATE if head_only else training.LEARNING_RATE) / (_GENTLY if gentle else 1)
+    epochs, rate, strength = options.epochs or epochs, options.learning_rate or rate, options.strength
     if strength is None:
         size = _penalty_size(teacher, train, guidance)
-        strength = _PENALTY[options.method] / size if size else 0.0
+        strength = _PENALTY[method] / size if size else 0.0
     lesson = Lesson(
         student,
         train,
