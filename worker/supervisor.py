@@ -22,6 +22,7 @@ from app.database import engine, transaction
 from app.errors import Refusal, explain
 from app.jobs import queue, workers
 from app.jobs.records import Worker
+from app.outages import outwait
 from app.settings import settings
 from worker import attempts, child
 
@@ -45,7 +46,7 @@ class Supervisor:
 
     def run(self) -> None:
         """Returns once `stopping` is set and the running jobs are handed over."""
-        self._beat()
+        outwait(lambda: None if self.stopping.is_set() else self._beat())
         threading.Thread(target=self._keep_beating, daemon=True).start()
         working = ThreadPoolExecutor(1).submit(self._work)  # so that stopping need not wait for torch to load
         working.add_done_callback(lambda _: self.stopping.set())

@@ -9,9 +9,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from app.database import transaction
-from app.errors import NotFound, Refusal, Unavailable, explain
+from app.errors import NotFound, Refusal
 from app.jobs import local_worker, service, workers
 from app.jobs.records import Job
+from app.outages import outwait
 from app.settings import settings
 from app.terminal import say
 
@@ -62,7 +63,7 @@ def _show_progress(job_id: int) -> Job:
     columns = (label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task, shown = bar.add_task("", total=1), None
-        while (job := _look(job_id)).active:
+        while (job := outwait(lambda: _look(job_id))).active:
             message = job.message or ("Starting" if job.state == "running" else "Waiting for a worker")
             bar.update(task, description=message, completed=job.fraction)
             step = (service.stage(message), int(job.fraction * 10))
@@ -74,18 +75,9 @@ def _show_progress(job_id: int) -> Job:
 
 
 def _look(job_id: int) -> Job:
-    """Sit out a short loss of the database, as the job itself does."""
-    deadline = time.monotonic() + 2 * settings().takeover_seconds
-    while True:
-        try:
-            ensure_worker()
-            with transaction() as db:
-                job = db.get(Job, job_id)
-        except Exception as error:
-            if not isinstance(explain(error), Unavailable) or time.monotonic() > deadline:
-                raise
-            time.sleep(1)
-            continue
-        if job is None:
-            raise NotFound("The project was deleted while its job ran.")
-        return job
+    ensure_worker()
+    with transaction() as db:
+        job = db.get(Job, job_id)
+    if job is None:
+        raise NotFound("The project was deleted while its job ran.")
+    return job

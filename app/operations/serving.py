@@ -19,13 +19,14 @@ def serve(host: str, port: int, *, worker: bool = True, landing: str = "/") -> N
     import uvicorn
 
     from app import logs, storage
+    from app.outages import outwait
     from app.server import create_app
 
     logs.configure()
     listener = _listen(host, port)
     app = create_app()
-    storage.check()
-    _announce(host, listener.getsockname()[1], landing)
+    outwait(storage.check)
+    outwait(lambda: _announce(host, listener.getsockname()[1], landing))
     gc.freeze()  # a full collection of everything imported would stall a request now and then
     gc.enable()
     # Loaded now, so that the first job is not queued while a request holds a lock and waits for it.

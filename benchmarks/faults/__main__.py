@@ -44,6 +44,7 @@ def run(stack: ExitStack, folder: Path, *, count: int, seed: int, takeover: floa
         faults.kinds[kind](draw)
         say(f"{time.monotonic() - started:5.0f} s  fault {number}: {kind}")
         time.sleep(1 + draw)
+        faults.restart_the_exited()
     stop.set()
     for task in faults.recoveries + working:
         task.result()
@@ -52,7 +53,11 @@ def run(stack: ExitStack, folder: Path, *, count: int, seed: int, takeover: floa
 
     with transaction() as db:
         figures, broken = audit(db, tally, faults.losses)
-    head = {"faults": Counter(kind for kind, _ in plan), "seconds": round(time.monotonic() - started)}
+    head = {
+        "faults": Counter(kind for kind, _ in plan),
+        "seconds": round(time.monotonic() - started),
+        "processes that exited by themselves": faults.exits,
+    }
     print(json.dumps(head | figures | {"broken": broken}, indent=2))
     return not broken
 

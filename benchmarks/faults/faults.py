@@ -29,6 +29,7 @@ class Loss:
 class Faults:
     def __init__(self, cluster: Cluster, later: Executor, *, seed: int, takeover: float) -> None:
         self.losses: list[Loss] = []
+        self.exits: list[str] = []
         self.recoveries: list[Future[None]] = []
         self._cluster, self._later, self._takeover = cluster, later, takeover
         self._chance = random.Random(seed)
@@ -47,6 +48,13 @@ class Faults:
         kinds = (list(self.kinds) * count)[:count]
         self._chance.shuffle(kinds)
         return [(kind, self._chance.random()) for kind in kinds]
+
+    def restart_the_exited(self) -> None:
+        """As a service manager would, for a process that a fault caught while it was starting."""
+        for node in self._cluster.servers + self._cluster.workers:
+            if self._is_up(node) and (status := node.process.poll()) is not None:
+                self.exits.append(f"{node.home.name}, status {status}")
+                node.start()
 
     def _kill_worker(self, draw: float) -> None:
         worker, job = self._busy_worker(draw)

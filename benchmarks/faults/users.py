@@ -17,7 +17,7 @@ from conceptloop.synthetic import write_parts
 
 PROJECT = "/api/projects/1"
 SEEDS = (0, 1)  # one retraining of each is under way at all times
-PATIENCE = 600  # seconds; it only keeps a failure from hanging
+PATIENCE = 3600  # seconds; it only keeps a failure from hanging, and one job may be struck for most of a run
 
 
 @dataclass
