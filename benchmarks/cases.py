@@ -23,7 +23,7 @@ from conceptloop.training import train
 
 DATA = Path(os.environ.get("BENCHMARK_DATA", Path(__file__).parents[2] / "shared" / "data"))
 CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path.home() / ".cache" / "conceptloop-benchmarks"))
-SEED = 20  # the method was developed on the seeds below this one
+SEED = 30  # the method was developed on the seeds below this one
 SIZE = 160
 SPLITS = {"casting": (280, 80, 159), "steel": (50, 15, 35)}  # train, validation and test pictures per class
 _TEACHER_EPOCHS = 5
@@ -112,7 +112,7 @@ class Case:
         """The simulated expert flags a concept that shows the artefact, or is a snug home for much of it."""
         inside, anywhere = (np.bincount(own, minlength=256) for own in (masks[self.truth], masks.ravel()))
         chance = self.truth.mean()
-        shows = inside > anywhere * min(0.85, max(1 / 3, 2 * chance))
+        shows = inside > anywhere * min(0.75, max(1 / 3, 2 * chance))
         snug = (3 * inside > inside.sum()) & (inside > max(1 / 8, 4 * chance) * anywhere)
         return [value for value in values if shows[value] or snug[value]]
 

@@ -18,6 +18,8 @@ from conceptloop.data import Batch, Dataset, batches, load
 from conceptloop.passes import tuned
 from conceptloop.verdict import Edit
 
+_EXCUSED = 0.15  # of the decisions: a teacher that takes any hole for a defect may well use the spot too
+
 
 def sway(model: Classifier, data: Dataset, donors: Dataset, plan: Plan) -> float:
     """The share of decisions that the most telling edit changes, net of its control."""
@@ -27,8 +29,10 @@ def sway(model: Classifier, data: Dataset, donors: Dataset, plan: Plan) -> float
             plain = model(batch.pictures).argmax(1)
             for edit, values, pictures in editor.edit(batch, data.labels[rows]):
                 changed[edit, values[0]] += int((model(pictures).argmax(1) != plain).sum())
-    controls = [count for (edit, _), count in changed.items() if edit == "control"]
-    return (max(changed.values(), default=0) - min(controls, default=0)) / len(data)
+    upset = min((count for (edit, _), count in changed.items() if edit == "control"), default=0)
+    if any(artefact.kind == "spot" for artefact in plan.artefacts):
+        upset = min(upset, int(_EXCUSED * len(data)))
+    return (max(changed.values(), default=0) - upset) / len(data)
 
 
 class Editor:

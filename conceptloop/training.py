@@ -30,7 +30,6 @@ _WARM_UP = 0.05  # of the steps
 _COOLING = 0.25  # of the epochs
 _PATIENCE = 2  # epochs without a better score, after which the cooling begins
 _GOOD = 0.9  # below this accuracy a pause is no reason to stop
-_DONE = 0.98  # nor is there more to gain above this one
 _RETRIES = 2  # after a diverged epoch, each at a quarter of the learning rate
 _SAVING = 0.05  # the most of the time that goes into checkpoints
 
@@ -139,7 +138,11 @@ def teach(
                 state.best_epoch, state.best = state.epoch, sound["weights"]
                 state.best_accuracy, state.best_merit = score
             stalled = state.epoch - state.best_epoch >= _PATIENCE and state.best_accuracy >= _GOOD
-            if may_stop and state.epoch >= cooling and (stalled or score.accuracy >= _DONE):
+            if (
+                may_stop
+                and state.epoch >= cooling
+                and (stalled or math.isclose(score.accuracy, 1, abs_tol=1e-4))
+            ):
                 state.last = min(state.last, state.epoch + cooling)
             began = time.monotonic()
             checkpoint = _dump(state, sound) if began >= save_after and state.epoch < state.last else None

@@ -29,6 +29,7 @@ Images = Sequence[Image | ImageRow]
 
 SEGMENTER_FILE = "segmenter.safetensors"
 _CHUNK_PIXELS = 1 << 25  # of the masks that are made, stored and recorded together
+_CHUNK_IMAGES = 2048
 _WRITERS = 8  # on S3 a write is mostly waiting
 
 
@@ -123,7 +124,7 @@ def make_missing(
         if not missing:
             continue
         recipe, sources = _Recipe(job, project, mask_set), _sources_of(mask_set)
-        size = max(1, _CHUNK_PIXELS // (project.size[0] * project.size[1]))
+        size = min(_CHUNK_IMAGES, max(1, _CHUNK_PIXELS // (project.size[0] * project.size[1])))
         for start in range(0, len(missing), size):
             chunk = missing[start : start + size]
             inside = (
