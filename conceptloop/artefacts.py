@@ -15,7 +15,7 @@ from conceptloop.guidance import Guidance
 _SAMPLE = 2000  # pictures that donors are drawn from
 _TOUCHING = 0.2  # of a concept's border: with this much in common, two are parts of one thing
 _PIECE = 0.04  # where the flagged concepts make a region together, more is taken for a piece of it
-_THIN, _THIN_AREA = 0.06, 0.3  # a frame or a grid can be filled although it is not small
+_THIN, _THIN_AREA = 0.04, 0.2  # a frame or a grid can be filled although it is not small
 _HIDDEN = 0.03  # of the picture: a hole or a paste could hide a whole concept of this size
 _REGION = 0.75  # more of the picture cannot be replaced without replacing the label too
 
@@ -30,6 +30,7 @@ class Artefact:
     kind: Kind
     least_area: float  # a picture with more of it is a carrier
     carriers: np.ndarray  # rows of the dataset
+    even: bool  # every class has it at least half as often as any other
     stand_ins: list[int]  # what takes a region's place in the other pictures, as the other backdrop does
 
     def region(self, masks: Tensor) -> Tensor:
@@ -70,7 +71,10 @@ class Plan:
 
         def artefact(values: list[int], kind: Kind) -> Artefact:
             stand_ins = _stand_ins(data.take(rows), census, values) if kind == "region" else []
-            return Artefact(values, kind, census.least_area(values), rows[census.carriers(values)], stand_ins)
+            carriers = census.carriers(values)
+            shares = census.by_class(carriers)[np.unique(census.labels)]
+            even = bool(shares.min() >= shares.max() / 2)
+            return Artefact(values, kind, census.least_area(values), rows[carriers], even, stand_ins)
 
         artefacts = (
             [artefact(wide, "look" if census.usual_area(wide) > _REGION else "region")] if wide else []

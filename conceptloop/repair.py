@@ -22,7 +22,8 @@ _EVERY = 16  # the default repair takes the term on every n-th step, n times as 
 _STEPS = {"auto": 420, "core": 140}
 _MEASURED = 32  # pictures that λ is scaled on
 _TRIED = 64  # pictures that the teacher's reliance is tried on
-_UNSWAYED = 0.05
+_UNSWAYED = 0.05  # of its decisions
+_UNSWAYED_BY_WIDE = 0.4  # another picture's backdrop unsettles a sound model too
 _GENTLY = 5  # divides the learning rate
 
 
@@ -43,7 +44,7 @@ def repair(
     method = options.method if plan.artefacts else "core"  # with nothing to swap, CoRe is all there is
     auto, new = method == "auto", options.setting == "new"
     # Where the teacher hardly reacts to the concepts, a full repair could only cost accuracy.
-    gentle = auto and not new and sway(teacher, train.sample(_TRIED), train, plan) < _UNSWAYED
+    gentle = auto and not new and _is_unswayed(teacher, train, plan)
     epochs = head.EPOCHS if head_only else training.epochs_for(train, _STEPS[method] * (2 if new else 1))
     rate = (head.LEARNING_RATE if head_only else training.LEARNING_RATE) / (_GENTLY if gentle else 1)
     epochs, rate, strength = options.epochs or epochs, options.learning_rate or rate, options.strength
@@ -79,6 +80,18 @@ def repair(
             progress=progress,
         )
     return replace(options, strength=strength, learning_rate=rate, epochs=epochs)
+
+
+def _is_unswayed(teacher: Classifier, data: Dataset, plan: Plan) -> bool:
+    # A spot that all classes have can tell them apart only by its look, so it is exchanged like a region.
+    tried = [
+        replace(own, kind="region") if own.even and own.kind == "spot" else own for own in plan.artefacts
+    ]
+    plan, least = replace(plan, artefacts=tried), _UNSWAYED
+    if all(artefact.kind != "spot" for artefact in plan.artefacts):
+        # One class's backdrop is taken from that class's pictures, and given to about as many others.
+        least = _UNSWAYED_BY_WIDE * min(1, 2 / len(set(data.labels)))
+    return sway(teacher, data.sample(_TRIED), data, plan) < least
 
 
 def _penalty_size(teacher: Classifier, data: Dataset, guidance: Guidance) -> float:

@@ -139,6 +139,14 @@ def test_only_a_concept_that_sways_the_teacher_gets_the_full_learning_rate(teach
     assert swayed.learning_rate == pytest.approx(5 * unswayed.learning_rate)
 
 
+def test_a_spot_that_every_class_has_is_repaired_gently(teacher):
+    def rate(marked):
+        data, student = parts(64, marked=marked), copy.deepcopy(teacher)
+        return repair(teacher, student, data, data.sample(4), FLAG_MARK, Options(epochs=1)).learning_rate
+
+    assert rate((1, 0)) == pytest.approx(5 * rate((1, 1)))
+
+
 def test_running_out_of_memory_halves_the_batch(teacher):
     sizes, student = set(), copy.deepcopy(teacher)
 
