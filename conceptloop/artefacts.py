@@ -15,7 +15,7 @@ from conceptloop.guidance import Guidance
 _SAMPLE = 2000  # pictures that donors are drawn from
 _TOUCHING = 0.2  # of a concept's border: with this much in common, two are parts of one thing
 _PIECE = 0.04  # where the flagged concepts make a region together, more is taken for a piece of it
-_THIN, _THIN_AREA = 0.04, 0.2  # a frame or a grid can be filled although it is not small
+_THIN, _THIN_AREA = 0.05, 0.2  # a frame or a grid can be filled although it is not small
 _HIDDEN = 0.03  # of the picture: a hole or a paste could hide a whole concept of this size
 _REGION = 0.75  # more of the picture cannot be replaced without replacing the label too
 
