@@ -79,12 +79,12 @@ def effects() -> Rows:
 
 
 def steps() -> Rows:
-    model, data = _model("resnet18"), _parts(1024 if _GPU else 256, 160)
+    model, data = _model("resnet18"), _parts(2048 if _GPU else 512, 160)
 
     def per_step(guidance: Guidance, **chosen: Any) -> float:
-        """The second epoch's, without validation and warming up."""
+        """Over the second half of an epoch: warmed up, and with whole cycles of the CoRe term."""
         times: list[float] = []
-        options, count = Options(epochs=2, **chosen), training.steps_per_epoch(data)
+        options, count = Options(epochs=1, **chosen), training.steps_per_epoch(data)
         repair(
             model,
             copy.deepcopy(model),
@@ -94,7 +94,7 @@ def steps() -> Rows:
             options,
             progress=lambda _: times.append(time.perf_counter()),
         )
-        return (times[-1] - times[-count + count // 2 - 1]) / (count - count // 2)
+        return (times[-1] - times[count // 2 - 1]) / (count // 2)
 
     kinds = [
         partial(per_step, Guidance({})),
@@ -136,7 +136,7 @@ def paper() -> Rows:
     repairing = partial(repair, model, student, train, val, _MARK, options)
     seconds = _seconds(partial(repairing, on_epoch=lambda epoch, _: epochs.append(epoch)))
     done.set()
-    yield f"densenet121: repair, {len(epochs)} epochs", f"{seconds:.1f} s"
+    yield f"densenet121: repair, to epoch {len(epochs)}", f"{seconds:.1f} s"
     if busy:
         yield "GPU busy in the repair", f"{fmean(share for share, _ in busy):.0f}%"
         yield "GPU busy after its first epoch", f"{fmean(share for share, later in busy if later):.0f}%"

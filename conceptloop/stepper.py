@@ -13,6 +13,7 @@ from conceptloop.classifier import Classifier
 from conceptloop.core import core_term
 from conceptloop.data import Batch, chunks
 from conceptloop.errors import Refusal
+from conceptloop.passes import batch_size
 
 _WARM_UP = 2  # plain steps before a graph is recorded, in which cuDNN and the optimiser set themselves up
 _SMOOTHING = 0.05
@@ -92,7 +93,9 @@ class Stepper:
             batch = self._prepare(batch)
         count = len(batch.labels)
         total = batch.pictures.new_zeros(2)
-        for rows in chunks(count, max(2, count // self._parts)):
+        # A CoRe step holds three times the activations, so large pictures take it in halves.
+        large = batch_size(self._model.device, (batch.masks.shape[2], batch.masks.shape[3])) <= count // 2
+        for rows in chunks(count, max(2, count // self._parts // (2 if penalise and large else 1))):
             part = batch.part(slice(rows[0], rows[-1] + 1))
             if penalise:
                 penalty, logits = core_term(self._model, part.pictures, part.masks, self._weights)
