@@ -73,6 +73,20 @@ def test_quick_jobs_pass_a_long_one_and_long_ones_queue_until_it_is_cancelled(st
     assert job_record(long_id).state == "cancelled"
 
 
+def test_memory_stays_flat_over_a_hundred_jobs_that_each_leak(start_worker):
+    start_worker()
+
+    def used_after(jobs):
+        queued = [enqueue(quick=True, leak=10_000_000) for _ in range(jobs)]
+        assert {ended(job_id).state for job_id in queued} == {"done"}
+        supervisor = psutil.Process(living()[0].pid)
+        until(lambda: not any(child.children() for child in supervisor.children()), "the last job to end")
+        return sum(process.memory_info().rss for process in [supervisor, *supervisor.children()])
+
+    warm = used_after(5)
+    assert used_after(100) - warm < 10_000_000
+
+
 def test_a_job_resumes_after_a_kill_or_an_outage_but_fails_if_it_always_dies(start_worker):
     start_worker()
     job_id, process, release = held_job()

@@ -8,8 +8,11 @@ from pathlib import Path
 from app.errors import Unavailable
 from app.settings import settings
 
+kept = []
 
-def run(job, *, gate=None, crash=False, outage=False):
+
+def run(job, *, gate=None, crash=False, outage=False, leak=0):
+    kept.append(b"x" * leak)
     if crash:
         os.kill(os.getpid(), signal.SIGKILL)
     resumed = job.load_checkpoint()
