@@ -104,14 +104,14 @@ def test_readiness_follows_the_storage_and_liveness_does_not(home):
         assert (probe.get("/health/ready").status_code, probe.get("/health/live").status_code) == (503, 200)
 
 
-def test_a_lost_database_gives_a_plain_message_and_the_server_recovers_by_itself(postgres, tmp_path):
-    with using(CONCEPTLOOP_HOME=tmp_path, CONCEPTLOOP_DATABASE_URL=postgres.new_database()):
+def test_a_lost_database_gives_a_plain_message_and_the_server_recovers_by_itself(crashable, tmp_path):
+    with using(CONCEPTLOOP_HOME=tmp_path, CONCEPTLOOP_DATABASE_URL=crashable.new_database()):
         client = client_of()
-        postgres.stop()
+        crashable.stop()
         try:
             response = client.get("/account")
             assert response.status_code == 503 and "The database is not answering" in response.text
             assert client.get("/health/ready").status_code == 503
         finally:
-            postgres.start()
+            crashable.start()
         assert client.get("/account").status_code == 200

@@ -45,11 +45,15 @@ def _never_the_real_home(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="session")
-def postgres():
+def _postgres():
     server = Postgres(postgres_programs() or missing("Postgres"))
     yield server
     server.close()
+
+
+postgres = pytest.fixture(_postgres, scope="session", name="postgres")
+# For tests that crash it. A crash makes every sequence skip ahead, also in other tests' databases.
+crashable = pytest.fixture(_postgres, scope="session", name="crashable")
 
 
 @pytest.fixture(scope="session")

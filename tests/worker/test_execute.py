@@ -150,14 +150,14 @@ def test_the_log_has_each_step_once_however_often_it_reports(run):
     assert job_log(run(function).id)[2:] == ["Reading image 0 of 1,000", "Training", "Ended: done."]
 
 
-def test_a_report_during_a_restart_of_postgres_does_not_interrupt_the_job(run, postgres):
+def test_a_report_during_a_restart_of_postgres_does_not_interrupt_the_job(run, crashable):
     def function(job):
-        postgres.stop()
+        crashable.stop()
         try:
             job.progress(0.5, "Training")
         finally:
-            postgres.start()
+            crashable.start()
 
-    with using(CONCEPTLOOP_DATABASE_URL=postgres.new_database()):
+    with using(CONCEPTLOOP_DATABASE_URL=crashable.new_database()):
         job = run(function)
     assert (job.state, job.attempt) == ("done", 1)

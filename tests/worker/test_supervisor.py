@@ -170,15 +170,15 @@ def test_a_worker_refuses_a_device_that_is_not_there_and_spoils_no_job(probes):
     assert (job_record(job_id).state, job_record(job_id).attempt) == ("queued", 1)
 
 
-def test_a_worker_and_a_server_that_start_while_postgres_is_away_wait_for_it(probes, postgres):
-    with using(CONCEPTLOOP_DATABASE_URL=postgres.new_database(), CONCEPTLOOP_TAKEOVER_SECONDS=60):
+def test_a_worker_and_a_server_that_start_while_postgres_is_away_wait_for_it(probes, crashable):
+    with using(CONCEPTLOOP_DATABASE_URL=crashable.new_database(), CONCEPTLOOP_TAKEOVER_SECONDS=60):
         job_id = enqueue()
-        postgres.stop()
+        crashable.stop()
         with Process("worker") as worker, Process("serve", "--no-worker", "--port=0") as server:
             try:
                 worker.wait_for("not answering")
                 server.wait_for("not answering")
             finally:
-                postgres.start()
+                crashable.start()
             server.wait_for("Conceptloop is running")
             assert ended(job_id).state == "done"
