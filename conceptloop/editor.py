@@ -80,7 +80,7 @@ class Editor:
         given = load(self._donors, np.array(rows), self._device)
         if artefact.kind == "look":
             return edits.relight(batch.pictures, given.pictures)
-        # The donor's outline goes with its region: a student may have learned the outline instead.
+        # A picture without the region takes the donor's outline too: a student may have learned that instead.
         own, theirs = artefact.region(batch.masks), artefact.region(given.masks)
         region = edits.grow(torch.where(artefact.carried(own), own, own | theirs), self._rim)
         return edits.blend(batch.pictures, artefact.backdrop(given), edits.blur(region.float(), 1) * free)

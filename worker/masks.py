@@ -77,20 +77,6 @@ def concept_masks(
     return StoredMasks(project, [image.id for image in images], concepts, range(1, len(concepts) + 1))
 
 
-def extraction_masks(
-    job: JobContext,
-    project: Project,
-    images: Images,
-    extraction: Extraction,
-    progress: Progress = silent,
-) -> Rows:
-    """A pixel is its concept's number."""
-    with transaction() as db:
-        concepts = active_concepts(db, extraction)
-    make_missing(job, project, images, concepts, progress)
-    return StoredMasks(project, [image.id for image in images], concepts, [c.number for c in concepts])
-
-
 def regions_in(
     job: JobContext, project: Project, extraction: Extraction, data: Dataset
 ) -> list[tuple[Concept, np.ndarray]]:
