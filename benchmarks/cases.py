@@ -83,12 +83,24 @@ class Case:
         if stored.exists():
             model.network.load_state_dict(safetensors.torch.load_file(stored))
         else:
-            epochs = _TEACHER_EPOCHS * (3 if self.name.endswith("ceiling") else 1)
-            splits = self.data.take(self.train), self.data.take(self.val)
-            train(model, *splits, epochs=epochs, flips=True, seed=self.seed)
+            self.teach(model)
             CACHE.mkdir(parents=True, exist_ok=True)
             safetensors.torch.save_file(model.network.state_dict(), stored)
         return model
+
+    def teach(self, model: Classifier) -> None:
+        epochs = _TEACHER_EPOCHS * (3 if self.name.endswith("ceiling") else 1)
+        splits = self.data.take(self.train), self.data.take(self.val)
+        train(model, *splits, epochs=epochs, flips=True, seed=self.seed)
+
+    def write(self, teacher: Classifier, folder: Path) -> None:
+        """As `images/SPLIT/CLASS/` and `teacher.safetensors`."""
+        for split, rows in (("train", self.train), ("val", self.val), ("test", self.test)):
+            for row, picture in zip(rows, self.data.pictures[rows], strict=True):
+                place = folder / "images" / split / self.classes[self.data.labels[row]]
+                place.mkdir(parents=True, exist_ok=True)
+                Image.fromarray(picture).save(place / f"{row}.png")
+        safetensors.torch.save_file(teacher.network.state_dict(), folder / "teacher.safetensors")
 
     def new_model(self, *, pretrained: bool) -> Classifier:
         """Pretrained weights come from the hub, or from a file of the architecture's name in the cache."""
@@ -135,12 +147,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
     case = Case(arguments.case)
-    for split, rows in (("train", case.train), ("val", case.val), ("test", case.test)):
-        for row, picture in zip(rows, case.data.pictures[rows], strict=True):
-            folder = arguments.folder / "images" / split / case.classes[case.data.labels[row]]
-            folder.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(picture).save(folder / f"{row}.png")
-    safetensors.torch.save_file(case.teacher.network.state_dict(), arguments.folder / "teacher.safetensors")
+    case.write(case.teacher, arguments.folder)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from datetime import datetime
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from app.accounts.records import User
 from app.review.answers import Answer, combine, flags, wording
 from app.review.records import Concept, Extraction, Rating
 
@@ -85,14 +86,15 @@ def tallies(db: Session, concept_ids: Iterable[int]) -> dict[int, Tally]:
     )
     votes: dict[int, list[Vote]] = defaultdict(list)
     settlements: dict[int, Vote | None] = {}
-    for rating in db.scalars(select(Rating).where(Rating.id.in_(newest)).order_by(Rating.id)):
-        vote = Vote(
-            rating.user_id, rating.user.name, rating.answer, rating.name, rating.comment, rating.created_at
-        )
-        if rating.settles:
-            settlements[rating.concept_id] = None if vote.answer is None else vote
+    # Columns, not records: with fifty reviewers, building the records was most of the review page's time.
+    said = Rating.user_id, User.name, Rating.answer, Rating.name, Rating.comment, Rating.created_at
+    query = select(Rating.concept_id, Rating.settles, *said).join(User).where(Rating.id.in_(newest))
+    for concept_id, settles, *fields in db.execute(query.order_by(Rating.id)):
+        vote = Vote(*fields)
+        if settles:
+            settlements[concept_id] = None if vote.answer is None else vote
         else:
-            votes[rating.concept_id].append(vote)
+            votes[concept_id].append(vote)
     return {concept_id: Tally(votes[concept_id], settlements.get(concept_id)) for concept_id in concept_ids}
 
 

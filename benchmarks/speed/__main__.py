@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 from platformdirs import user_cache_path
 
-from benchmarks.speed import browser, loop, pages, targets
+from benchmarks.speed import browser, loop, mark, pages, targets
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.inputs import LARGE, SMALL
 
@@ -29,6 +29,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
             ("browser", browser.by_browser),
         )
     },
+    "mark": mark.mark,
     "import": targets.importing,
     "memory": targets.memory,
     "scale": targets.scale,

@@ -8,10 +8,10 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 import psutil
@@ -21,12 +21,16 @@ from benchmarks.speed import inputs
 
 PATIENCE = 6 * 3600  # seconds; it only keeps a failure from hanging
 _SAMPLE_SECONDS = 0.25
+_NEW_PEAK = 1.02
+
+T = TypeVar("T")
 
 
 class Bench:
     def __init__(self, scratch: Path, kept: Path, *, smoke: bool) -> None:
         self.scratch, self.smoke, self.part = scratch, smoke, ""
         self.running: list[psutil.Process] = []  # the product's processes; the browser is not one of them
+        self.took: dict[str, float] = {}  # seconds, by step
         self._kept = kept
 
     def files(self, case: inputs.Case) -> inputs.Files:
@@ -46,15 +50,23 @@ class Bench:
         peaks, done = [0, 0], threading.Event()
 
         def watch() -> None:
+            highest = 0
             while not done.is_set():
-                peaks[:] = map(max, peaks, self._memory())
+                processes = self._processes()
+                resident = _each(processes, lambda process: process.memory_info().rss)
+                peaks[1] = max([peaks[1], *resident])
+                # Reading PSS walks every page, and slows what is being timed. So only a new peak is read.
+                if sum(resident) > _NEW_PEAK * highest:
+                    highest = sum(resident)
+                    shared = _each(processes, lambda process: process.memory_full_info().pss)
+                    peaks[0] = max(peaks[0], sum(shared))
                 done.wait(_SAMPLE_SECONDS)
 
         watcher, began = threading.Thread(target=watch), time.perf_counter()
         watcher.start()
         try:
             yield
-            took = time.perf_counter() - began
+            took = self.took[name] = time.perf_counter() - began
         finally:
             done.set()
             watcher.join()
@@ -62,14 +74,17 @@ class Bench:
         memory = [f"{peak / 1e9:.2f} GB" for peak in peaks] if took > 2 * _SAMPLE_SECONDS else []
         self.note(name, duration(took), *memory)
 
-    def _memory(self) -> tuple[int, int]:
-        used = []
-        for root in list(self.running):
-            with suppress(psutil.Error):  # processes come and go
-                for process in [root, *root.children(recursive=True)]:
-                    with suppress(psutil.Error):
-                        used.append(process.memory_full_info())
-        return sum(each.pss for each in used), max((each.rss for each in used), default=0)
+    def _processes(self) -> list[psutil.Process]:
+        families = _each(list(self.running), lambda root: [root, *root.children(recursive=True)])
+        return [process for family in families for process in family]
+
+
+def _each(processes: list[psutil.Process], read: Callable[[psutil.Process], T]) -> list[T]:
+    values = []
+    for process in processes:
+        with suppress(psutil.Error):  # processes come and go
+            values.append(read(process))
+    return values
 
 
 def duration(seconds: float) -> str:

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.speed.bench import PATIENCE, Bench, Client, duration
-from benchmarks.speed.inputs import Case
+from benchmarks.speed.bench import PATIENCE, Bench, Client, Home, duration
+from benchmarks.speed.inputs import Case, Files
 
+CLICK = "Click to verdict"
 _DRAWN = """() => {
   const shown = [...document.querySelectorAll(".step:not([hidden]) .example:not([hidden]) concept-overlay")];
   return shown.length && shown.every((overlay) => overlay.dataset.state === "ready");
@@ -24,9 +25,12 @@ _NEXT = f"""async () => {{
 
 
 def by_browser(bench: Bench, case: Case) -> None:
-    files = bench.files(case)
-    archive = files.zipped()
-    with bench.home().server() as client, _page(client) as page:
+    browser_loop(bench.home(), bench.files(case))
+
+
+def browser_loop(home: Home, files: Files) -> None:
+    bench, archive = home.bench, files.zipped()
+    with home.server() as client, _page(client) as page:
         with bench.step("Open “New project”"):
             page.goto("/projects/new")
         page.get_by_label("Choose a zip or files").set_input_files(archive)
@@ -51,7 +55,7 @@ def by_browser(bench: Bench, case: Case) -> None:
             _wait_for(page, "[data-when=saved]")
         bench.note("The next concept appears", duration(page.evaluate(_NEXT)))
         page.get_by_role("link", name="Finish and retrain").click()
-        with bench.step("Click to verdict"):
+        with bench.step(CLICK):
             page.get_by_role("button", name="Retrain").click()
             _wait_for(page, ".verdict")
         bench.note("Verdict", page.inner_text("h1"))

@@ -1,3 +1,4 @@
+import copy
 from contextlib import nullcontext
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch import nn
 
 from benchmarks import dense
 from conceptloop.alignment import ias
@@ -100,20 +102,46 @@ def test_a_stored_segmenter_gives_the_same_masks(teacher, marked, found):
     assert np.array_equal(np.concatenate(list(stored.masks(teacher, marked[0]))), found.masks)
 
 
+def assert_same_derivatives(network, side=9):
+    """The gradient to the input, a penalty's gradients to the weights, and the running statistics."""
+    x = torch.randn(3, 6, side, 9, dtype=torch.float64, requires_grad=True)
+    scores = torch.randn_like(copy.deepcopy(network).double()(x))
+
+    def derivatives(context):
+        own = copy.deepcopy(network).double()
+        with context:
+            y = (own(x) * scores).tanh().sum()
+        (gradient,) = torch.autograd.grad(y, x, create_graph=True)
+        to_weights = torch.autograd.grad(y + gradient.square().sum(), list(own.parameters()))
+        return gradient, *to_weights, *own.buffers()
+
+    for ours, theirs in zip(derivatives(twice_differentiable()), derivatives(nullcontext()), strict=True):
+        assert torch.allclose(ours, theirs)
+
+
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(*(st.integers(1, 3) for _ in range(5)), st.integers(8, 13), st.booleans())
 def test_the_fast_convolution_has_pytorchs_second_derivative(
     kernel, stride, padding, dilation, groups, side, bias
 ):
     torch.manual_seed(0)
-    layer = torch.nn.Conv2d(6, 6, kernel, stride, padding - 1, dilation, groups, bias).double()
-    x = torch.randn(2, 6, side, 9, dtype=torch.float64, requires_grad=True)
+    assert_same_derivatives(nn.Conv2d(6, 6, kernel, stride, padding - 1, dilation, groups, bias), side)
 
-    def derivatives(context):
-        with context:
-            y = layer(x).tanh().sum()
-        (gradient,) = torch.autograd.grad(y, x, create_graph=True)
-        return gradient, *torch.autograd.grad(y + gradient.square().sum(), list(layer.parameters()))
 
-    for ours, theirs in zip(derivatives(twice_differentiable()), derivatives(nullcontext()), strict=True):
-        assert torch.allclose(ours, theirs)
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    *(st.booleans() for _ in range(6)),
+    st.sampled_from([None, 1, 2]),
+    st.sampled_from([torch.contiguous_format, torch.channels_last]),
+)
+def test_the_fast_norm_relu_and_pool_have_pytorchs_second_derivative(
+    training, affine, tracked, in_place, padded, ceil_mode, stride, layout
+):
+    torch.manual_seed(0)
+    norms = [nn.BatchNorm2d(6, affine=affine, track_running_stats=tracked) for _ in range(2)]
+    for norm in norms if affine else ():
+        nn.init.normal_(norm.weight)
+        nn.init.zeros_(norm.weight[0])  # as timm starts a residual block
+    pool = nn.MaxPool2d(3, stride, int(padded), ceil_mode=ceil_mode)
+    network = nn.Sequential(nn.Conv2d(6, 6, 3), norms[0], nn.ReLU(in_place), pool, nn.Conv2d(6, 6, 1), norms[1])
+    assert_same_derivatives(network.train(training).to(memory_format=layout))
