@@ -24,7 +24,7 @@ from conceptloop import training
 from conceptloop.check import check
 from conceptloop.classifier import Classifier, pick_device
 from conceptloop.data import Dataset, batches
-from conceptloop.eclad import fit_concepts
+from conceptloop.eclad import FITTED, fit_concepts
 from conceptloop.effect import illustrate
 from conceptloop.extraction import extract, scan
 from conceptloop.guidance import Guidance
@@ -42,12 +42,12 @@ _MARK = Guidance({1: 0.0})
 
 
 def masks() -> Rows:
+    """With the fitting, whose pass gives the gradients."""
     for arch in _LAYERS:
-        model, data = _model(arch), _parts(1300 if _GPU else 48, 224)
-        segmenter = fit_concepts(model, data.sample(32))
+        model, data = _model(arch), _parts(1300 if _GPU else 500, 224)
         pairs = [
-            (_seconds(partial(scan, model, data, segmenter)), _seconds(partial(_bare, model, data)))
-            for _ in range(3)
+            (_seconds(partial(_fit_and_scan, model, data)), _seconds(partial(_bare, model, data)))
+            for _ in range(2)
         ]
         ours, bare = np.min(pairs, 0)
         yield f"{arch}: masks and importance / bare passes", f"{ours / bare:.2f}x"
@@ -56,11 +56,14 @@ def masks() -> Rows:
 def plain() -> Rows:
     for arch, layers in _LAYERS.items():
         model, data = _model(arch), _parts(32, 224)
-        ours = min(_seconds(partial(_fit_and_scan, model, data, layers)) for _ in range(2))
+        ours = min(
+            _seconds(partial(_fit_and_scan, model, data, layers=layers, authors=True)) for _ in range(2)
+        )
         began = time.perf_counter()
         scaler, centroids, expected, _ = dense.dense_eclad(model, data, layers, 10)
         slow = time.perf_counter() - began
-        same = scan(model, data, dense.as_segmenter(model, data, layers, scaler, centroids)).masks == expected
+        segmenter = dense.as_segmenter(model, data, layers, scaler, centroids)
+        same = np.concatenate(list(segmenter.masks(model, data))) == expected
         yield f"{arch}: dense ECLAD / ours", f"{slow / ours:.0f}x, {same.mean():.3%} of pixels the same"
 
 
@@ -72,10 +75,8 @@ def effects() -> Rows:
     illustrate(model, data.with_masks(found.masks), found.findings)
     core, whole = marks[0.8] - began, _now() - began  # the masks and importance end at 0.8
     yield "resnet18: effects and examples / the rest of extraction", f"{(whole - core) / core:.2f}x"
-    yield (
-        "resnet18: all of extraction / one bare pass each way",
-        f"{whole / _seconds(partial(_bare, model, data)):.2f}x",
-    )
+    bare = _seconds(partial(_bare, model, data))
+    yield "resnet18: all of extraction / the bare passes of masks and importance", f"{whole / bare:.2f}x"
 
 
 def steps() -> Rows:
@@ -171,13 +172,17 @@ def _parts(count: int, size: int) -> Dataset:
 
 
 def _bare(model: Classifier, data: Dataset) -> None:
-    with tuned(model, data.size, exact=True):
-        for _, batch in batches(data, model.device):
+    """Both ways over the fit's sample, and forward over all, each in the precision that extraction uses."""
+    with tuned(model, data.size):
+        for _, batch in batches(data.sample(FITTED), model.device):
             sensitivity(model, batch.pictures)
+    with tuned(model, data.size, exact=True), torch.no_grad():
+        for _, batch in batches(data, model.device):
+            model(batch.pictures)
 
 
-def _fit_and_scan(model: Classifier, data: Dataset, layers: list[str]) -> None:
-    scan(model, data, fit_concepts(model, data, layers=layers, authors=True))
+def _fit_and_scan(model: Classifier, data: Dataset, **options: Any) -> None:
+    scan(model, data, fit_concepts(model, data, **options))
 
 
 def _now() -> float:

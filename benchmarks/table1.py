@@ -38,8 +38,8 @@ def _concepts(case: Case) -> tuple[Dataset, dict[str, int]]:
 
     Pinholes have no truth. The concept that most prefers unmarked defective parts to good ones stands in.
     """
-    segmenter = fit_concepts(case.teacher, case.data, layers=DENSENET_LAYERS, authors=True, seed=case.seed)
-    masks = np.concatenate(list(segmenter.masks(case.teacher, case.data)))
+    fit = fit_concepts(case.teacher, case.data, layers=DENSENET_LAYERS, authors=True, seed=case.seed)
+    masks = np.concatenate(list(fit.segmenter.masks(case.teacher, case.data)))
     data = case.data.with_masks(masks)
     census, mark = Census.of(data), int(np.bincount(masks[case.truth]).argmax())
     halo, good = int(census.contacts[mark].argmax()), data.labels == case.classes.index("ok_front")

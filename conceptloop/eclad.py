@@ -1,6 +1,7 @@
 """ECLAD: concepts are clusters of pixel descriptors."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch.nn import functional
 
 from conceptloop import edits
 from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset, batches, load
+from conceptloop.data import Dataset, batches, load, sample_rows
 from conceptloop.descriptors import Descriptors, draw_points, read_maps
 from conceptloop.importance import sensitivity
 from conceptloop.kmeans import kmeans, membership
@@ -20,7 +21,7 @@ from conceptloop.progress import Progress, silent
 from conceptloop.segmenter import Segmenter
 from conceptloop.tighten import tighten
 
-_PICTURES = 400
+FITTED = 400  # pictures that concepts are fitted and importance is measured on
 _POINTS = 24_000
 _SHADES = 6  # of each of red, green and blue
 _RARE_COLOUR = 0.01  # a colour with this share of the pixels gets twice the odds
@@ -32,6 +33,15 @@ _OBJECTS = 3  # the most unusual concepts, which are tightened
 _SHOWING = 12  # pictures to learn an object's edges from
 
 
+@dataclass(frozen=True)
+class Fit:
+    """Fitting needs the model's sensitivities. They are kept, so importance costs no second backward pass."""
+
+    segmenter: Segmenter
+    rows: np.ndarray  # the sample
+    sensitivities: Tensor  # bfloat16 [rows, 1, H, W]
+
+
 def fit_concepts(
     model: Classifier,
     data: Dataset,
@@ -41,7 +51,7 @@ def fit_concepts(
     authors: bool = False,
     seed: int = 0,
     progress: Progress = silent,
-) -> Segmenter:
+) -> Fit:
     """Finds `count` concepts in a bounded sample of `data` or, without a count, as many as differ.
 
     `authors` follows the published ECLAD: points drawn uniformly, every channel with the same weight,
@@ -49,12 +59,14 @@ def fit_concepts(
     """
     layers = list(layers or [PIXELS, *find_layers(model, data.size)])
     generator = torch.Generator(model.device).manual_seed(seed)
-    sample = data.sample(_PICTURES, seed)
+    rows = sample_rows(data.labels, FITTED, seed)
+    sample = data.take(rows)
     with tuned(model, data.size):
-        descriptors = _sample_descriptors(model, sample, layers, authors, generator, progress)
+        descriptors, sensitivities = _survey(model, sample, layers, authors, generator, progress)
         if authors:
             centroids = kmeans(descriptors.points, count or 10, generator)
-            return descriptors.nearest(centroids, torch.arange(1, len(centroids) + 1, device=model.device))
+            values = torch.arange(1, len(centroids) + 1, device=model.device)
+            return Fit(descriptors.nearest(centroids, values), rows, sensitivities)
         centroids = kmeans(descriptors.points, count + _SPARE if count else _CLUSTERS, generator)
         clusters = descriptors.nearest(centroids, _merge(centroids, count))
         objects = _find_objects(model, sample, descriptors, centroids, clusters, generator)
@@ -64,29 +76,32 @@ def fit_concepts(
         clusters = descriptors.nearest(centroids, _merge(centroids, count - len(objects)))
     for centroid, detector in objects:
         clusters = clusters.claiming(detector, int(clusters.values[centroid]))
-    return clusters
+    return Fit(clusters, rows, sensitivities)
 
 
-def _sample_descriptors(
+def _survey(
     model: Classifier,
     sample: Dataset,
     layers: list[str],
     authors: bool,
     generator: torch.Generator,
     progress: Progress,
-) -> Descriptors:
+) -> tuple[Descriptors, Tensor]:
+    """Descriptors at points that are drawn from each picture, and the sensitivities."""
     each = min(_POINTS // len(sample), sample.size[0] * sample.size[1] // 8 + 1)
     parts, rarity = [], _rarity(sample, model.device)
-    for _, batch in batches(sample, model.device, progress):
+    kept = torch.empty(len(sample), 1, *sample.size, dtype=torch.bfloat16, device=model.device)
+    for rows, batch in batches(sample, model.device, progress):
         with tapped(model, layers, batch.pictures, lambda _, grid: grid.clone()) as maps:
             sensitivities, _ = sensitivity(model, batch.pictures)
+        kept[rows[0] : rows[-1] + 1] = sensitivities
         odds = (
             torch.ones_like(sensitivities)
             if authors
             else _odds(sensitivities) + rarity[_colour_bins(batch.pictures)]
         )
         parts.append(draw_points(maps, odds, each, generator))
-    return Descriptors.standardise(layers, parts, balance=not authors)
+    return Descriptors.standardise(layers, parts, balance=not authors), kept
 
 
 def _odds(sensitivities: Tensor) -> Tensor:

@@ -8,14 +8,14 @@ import torch
 
 from conceptloop.census import Census
 from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset, batches
-from conceptloop.eclad import fit_concepts
+from conceptloop.data import Dataset, batches, chunks
+from conceptloop.eclad import Fit, fit_concepts
 from conceptloop.effect import measure_effect
 from conceptloop.examples import choose_examples
 from conceptloop.findings import Finding
 from conceptloop.halos import find_halos
-from conceptloop.importance import Relevance, sensitivity
-from conceptloop.passes import tuned
+from conceptloop.importance import Relevance, relevance
+from conceptloop.passes import batch_size, tuned
 from conceptloop.progress import Progress, silent, stage
 from conceptloop.segmenter import Segmenter
 
@@ -25,7 +25,7 @@ SAMPLE = 1500  # the most pictures to extract from: their masks are held in memo
 @dataclass(frozen=True)
 class Scan:
     masks: np.ndarray  # uint8 [N, H, W]
-    relevance: dict[int, float]
+    relevance: dict[int, float]  # over the fit's sample
     logits: np.ndarray
 
 
@@ -34,21 +34,23 @@ class Extracted:
     segmenter: Segmenter
     masks: np.ndarray
     findings: dict[int, Finding]  # by mask value, in the order to show
-    logits: np.ndarray
 
 
 def extract(
     model: Classifier, data: Dataset, *, count: int | None = None, seed: int = 0, progress: Progress = silent
 ) -> Extracted:
-    segmenter = fit_concepts(model, data, count=count, seed=seed, progress=stage(progress, 0, 0.2))
-    found = scan(model, data, segmenter, stage(progress, 0.2, 0.8))
+    fit = fit_concepts(model, data, count=count, seed=seed, progress=stage(progress, 0, 0.4))
+    found = scan(model, data, fit, stage(progress, 0.4, 0.8))
     data = data.with_masks(found.masks)
-    census, values = Census.of(data), list(found.relevance)
+    census = Census.of(data)
+    values = np.flatnonzero(census.areas.any(0)).tolist()
     with tuned(model, data.size):
-        halos = find_halos(model, data, census, segmenter, values)
+        halos = find_halos(model, data, census, fit.segmenter, values)
     top = max(found.relevance.values())
-    findings = _findings(model, data, census, found, values, top, halos, stage(progress, 0.8, 1))
-    return Extracted(segmenter, found.masks, findings, found.logits)
+    findings = _findings(
+        model, data, census, found.relevance, found.logits, values, top, halos, stage(progress, 0.8, 1)
+    )
+    return Extracted(fit.segmenter, found.masks, findings)
 
 
 def describe(
@@ -60,38 +62,31 @@ def describe(
     progress: Progress = silent,
 ) -> dict[int, Finding]:
     """Findings for concepts whose masks `data` holds, on the scale of an extraction's `top_relevance`."""
-    found = scan(model, data, None, stage(progress, 0, 0.8))
-    top = max([top_relevance, *(found.relevance.get(value, 0.0) for value in values)])
-    return _findings(model, data, Census.of(data), found, values, top, {}, stage(progress, 0.8, 1))
+    means, logits = relevance(model, data, stage(progress, 0, 0.7))
+    top = max([top_relevance, *(means.get(value, 0.0) for value in values)])
+    return _findings(model, data, Census.of(data), means, logits, values, top, {}, stage(progress, 0.7, 1))
 
 
-def scan(model: Classifier, data: Dataset, segmenter: Segmenter | None, progress: Progress = silent) -> Scan:
-    """Masks, relevance and logits for one forward and one backward pass.
-
-    Without a segmenter, the masks are those of `data`.
-    """
+def scan(model: Classifier, data: Dataset, fit: Fit, progress: Progress = silent) -> Scan:
+    """Masks, relevance and logits for one forward pass over the `data` that was fitted."""
     tally, logits = Relevance(model.device), []
-    masks = torch.empty(len(data), *data.size, dtype=torch.uint8, device=model.device)
-    with tuned(model, data.size, exact=True):
+    masks = torch.empty(len(data), 1, *data.size, dtype=torch.uint8, device=model.device)
+    with tuned(model, data.size, exact=True), torch.no_grad():
         for rows, batch in batches(data, model.device, progress):
-            if segmenter is None:
-                sensitivities, outputs = sensitivity(model, batch.pictures)
-                own = batch.masks
-            else:
-                with segmenter.projecting(model, batch.pictures) as projections:
-                    sensitivities, outputs = sensitivity(model, batch.pictures)
-                own = segmenter.label(projections, data.size)
-            tally.add(sensitivities, own)
-            masks[rows[0] : rows[-1] + 1] = own[:, 0]
-            logits.append(outputs)
-    return Scan(masks.cpu().numpy(), tally.means(), torch.cat(logits).cpu().numpy())
+            with fit.segmenter.projecting(model, batch.pictures) as projections:
+                logits.append(model(batch.pictures))
+            masks[rows[0] : rows[-1] + 1] = fit.segmenter.label(projections, data.size)
+    for part in chunks(len(fit.rows), batch_size(model.device, data.size)):
+        tally.add(fit.sensitivities[part].float(), masks[fit.rows[part]])
+    return Scan(masks[:, 0].cpu().numpy(), tally.means(), torch.cat(logits).cpu().numpy())
 
 
 def _findings(
     model: Classifier,
     data: Dataset,
     census: Census,
-    found: Scan,
+    means: Mapping[int, float],
+    logits: np.ndarray,
     values: Sequence[int],
     top: float,
     halos: Mapping[int, int],
@@ -100,12 +95,12 @@ def _findings(
     findings = {}
     with tuned(model, data.size):
         for done, value in enumerate(values, 1):
-            relevance = found.relevance.get(value, 0.0)
+            mean = means.get(value, 0.0)
             findings[value] = Finding(
-                importance=relevance / top if top else 0.0,
-                relevance=relevance,
-                effect=measure_effect(model, data, census, found.logits.argmax(1), value, halos.get(value)),
-                share=census.by_class(census.carriers([value]), found.logits.shape[1]).tolist(),
+                importance=mean / top if top else 0.0,
+                relevance=mean,
+                effect=measure_effect(model, data, census, logits.argmax(1), value, halos.get(value)),
+                share=census.by_class(census.carriers([value]), logits.shape[1]).tolist(),
                 area=census.usual_area([value]),
                 surrounds=halos.get(value),
                 examples=choose_examples(data, census, value),

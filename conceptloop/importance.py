@@ -58,18 +58,22 @@ class Relevance:
         return {value: totals[value] / pictures[value] for value in range(1, VALUES) if pictures[value]}
 
 
-def relevance(model: Classifier, data: Dataset, progress: Progress = silent) -> dict[int, float]:
-    """The mean relevance of each mask value that occurs in `data`."""
-    tally = Relevance(model.device)
-    with tuned(model, data.size, exact=True):
+def relevance(
+    model: Classifier, data: Dataset, progress: Progress = silent
+) -> tuple[dict[int, float], np.ndarray]:
+    """The mean relevance of each mask value that occurs in `data`, and the logits."""
+    tally, logits = Relevance(model.device), []
+    with tuned(model, data.size):
         for _, batch in batches(data, model.device, progress):
-            tally.add(sensitivity(model, batch.pictures)[0], batch.masks)
-    return tally.means()
+            sensitivities, outputs = sensitivity(model, batch.pictures)
+            tally.add(sensitivities, batch.masks)
+            logits.append(outputs)
+    return tally.means(), torch.cat(logits).cpu().numpy()
 
 
 def importance(model: Classifier, data: Dataset, progress: Progress = silent) -> dict[int, float]:
     """Each concept's mean relevance over the largest one. A concept with no pixels is left out."""
-    means = relevance(model, data, progress)
+    means, _ = relevance(model, data, progress)
     top = max(means.values(), default=0.0)
     return {value: mean / top if top else 0.0 for value, mean in means.items()}
 

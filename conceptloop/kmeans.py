@@ -29,7 +29,7 @@ def _seed(points: Tensor, count: int, generator: torch.Generator) -> Tensor:
     chosen = [torch.zeros_like(points[0])]
     for _ in range(count - 1):
         tried = torch.multinomial(nearest + 1e-12, _CANDIDATES, replacement=True, generator=generator)
-        distances = (norms[:, None] - 2 * points @ points[tried].T + norms[tried]).clamp(min=0)
+        distances = (norms[:, None] - points @ (2 * points[tried]).T + norms[tried]).clamp(min=0)
         distances = torch.minimum(distances, nearest[:, None])
         best = distances.sum(0).argmin()
         nearest = distances[:, best]

@@ -72,7 +72,9 @@ class _MaxPool(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         inputs, places = ctx.saved_tensors
-        back = torch.ops.aten.max_pool2d_with_indices_backward(*gradients, inputs.detach(), *ctx.shape, places)
+        back = torch.ops.aten.max_pool2d_with_indices_backward(
+            *gradients, inputs.detach(), *ctx.shape, places
+        )
         return back, *[None] * len(ctx.shape)
 
 
@@ -152,7 +154,9 @@ class _BatchNormSlope(torch.autograd.Function):
         # The gradient to the weight, for an input that is already standardised, is a sum of products.
         products = _through_norm(h, g, weight, torch.zeros_like(mean), torch.ones_like(scale), slope=False)[1]
         q = (products - (g_total * h_total + g_along * h_along) / count) / count
-        to_inputs = functional.batch_norm(inputs, mean, torch.ones_like(mean), -weight * scale**3 * q, eps=1e-12)
+        to_inputs = functional.batch_norm(
+            inputs, mean, torch.ones_like(mean), -weight * scale**3 * q, eps=1e-12
+        )
         for factor, values in ((g_along, to_gradient), (h_along, slope)):
             to_inputs.addcmul_(values, (-scale * factor / count).to(values.dtype).view(-1, 1, 1))
         return to_gradient, to_inputs, scale * count * q, None, None

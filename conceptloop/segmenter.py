@@ -17,6 +17,8 @@ from conceptloop.layers import tapped
 from conceptloop.passes import Size, tuned
 from conceptloop.progress import Progress, silent
 
+_COARSE = 8  # the stride from which the product is cheaper than upsampling
+
 
 @dataclass(frozen=True)
 class Segmenter:
@@ -58,17 +60,12 @@ class Segmenter:
         return (grid.permute(0, 2, 3, 1) @ self.weights[layer].T).permute(0, 3, 1, 2)
 
     def label(self, projections: dict[int, Tensor], size: Size) -> Tensor:
-        """The masks, uint8 `[B, 1, H, W]`."""
-        scores = None
-        for part in projections.values():
-            if part.shape[2:] != size:
-                part = functional.interpolate(part, size, mode="bilinear")
-            scores = part + self.bias.view(-1, 1, 1) if scores is None else scores.add_(part)
-        assert scores is not None
+        """The masks, uint8 `[B, 1, H, W]`. It overwrites the projections."""
+        scores = _upsampled_sum(list(projections.values()), self.bias, size)
         rivals = len(self.values) - len(self.within)
-        masks = self.values[scores.permute(0, 2, 3, 1)[..., :rivals].max(-1).indices]
+        masks = self.values.take(scores[..., :rivals].max(-1).indices)
         for score, within in enumerate(self.within, rivals):
-            masks = torch.where((masks == within) & (scores[:, score] > 0), self.values[score], masks)
+            masks = torch.where((masks == within) & (scores[..., score] > 0), self.values[score], masks)
         return masks[:, None]
 
     def label_maps(self, maps: dict[int, Tensor], size: Size) -> Tensor:
@@ -99,3 +96,28 @@ class Segmenter:
         layers = json.loads(tensors["layers"].numpy().tobytes())
         weights = [tensors[f"weights.{index}"] for index in range(len(layers))]
         return cls(layers, weights, tensors["bias"], tensors["values"], tensors["within"].tolist())
+
+
+def _upsampled_sum(parts: list[Tensor], bias: Tensor, size: Size) -> Tensor:
+    """`[B, H, W, scores]`. The time goes into writing maps of this size, so few are written.
+
+    Coarse maps are only widened. One matrix product then stretches them all in height and adds them.
+    """
+    height, width = size
+    finest, *others = parts = sorted(parts, key=lambda part: -part.shape[2])
+    parts[-1] += bias.view(-1, 1, 1)
+    coarse = [part for part in others if part.shape[2] * _COARSE <= height]
+    total = _resized(finest, size).contiguous()
+    for part in others[: len(others) - len(coarse)]:
+        total += _resized(part, size)
+    if coarse:
+        widened = torch.cat([_resized(part, (part.shape[2], width)).flatten(2) for part in coarse], 1)
+        rows = (torch.eye(part.shape[2], dtype=bias.dtype, device=bias.device)[None] for part in coarse)
+        stretch = torch.cat([functional.interpolate(own, height, mode="linear") for own in rows], 1)
+        total.flatten(2).baddbmm_(stretch.mT.expand(len(total), -1, -1), widened)
+    return total
+
+
+def _resized(part: Tensor, size: Size) -> Tensor:
+    resized = part if part.shape[2:] == size else functional.interpolate(part, size, mode="bilinear")
+    return resized.permute(0, 2, 3, 1)

@@ -1,4 +1,5 @@
 import copy
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -7,14 +8,16 @@ from scipy import ndimage
 from torch import nn
 
 from benchmarks.planting import timestamp
+from conceptloop import eclad
 from conceptloop.census import Census
 from conceptloop.data import Dataset, load
 from conceptloop.descriptors import Descriptors, draw_points, read_maps
 from conceptloop.eclad import fit_concepts
 from conceptloop.effect import illustrate
 from conceptloop.errors import Refusal
-from conceptloop.extraction import describe, extract
+from conceptloop.extraction import describe, extract, scan
 from conceptloop.halos import _is_plain
+from conceptloop.importance import relevance
 from conceptloop.layers import PIXELS, find_layers
 from conceptloop.refine import point, split
 from conceptloop.tighten import tighten
@@ -41,8 +44,22 @@ def test_the_mark_comes_first_and_fits_closely(marked, found):
 
 def test_a_mark_on_one_picture_in_twenty_gets_its_own_concept():
     model, data = tiny(), parts(200, marked=(0.1, 0))
-    masks, truth = masks_of(fit_concepts(model, data), model, data), data.masks == MARK
+    masks, truth = masks_of(fit_concepts(model, data).segmenter, model, data), data.masks == MARK
     assert overlap(masks == np.bincount(masks[truth]).argmax(), truth) > 0.7
+
+
+def test_more_pictures_cost_one_forward_pass_each_and_importance_stays_close(teacher, monkeypatch):
+    monkeypatch.setattr(eclad, "FITTED", 100)
+    model, data, passes = copy.deepcopy(teacher), parts(300), Counter()
+    model.register_forward_pre_hook(lambda _, given: passes.update({given[0].requires_grad: len(given[0])}))
+    fit = fit_concepts(model, data)
+    assert passes.pop(True) == 100
+    passes.clear()
+    found = scan(model, data, fit)
+    assert passes[True] == 0
+    assert 300 <= passes[False] < 310  # and the probes of `tuned`
+    of_all, _ = relevance(model, data.with_masks(found.masks))
+    assert found.relevance == pytest.approx(of_all, abs=0.1 * max(of_all.values()))
 
 
 def test_examples_show_the_concept_inside_their_box(found):
@@ -62,7 +79,7 @@ def test_before_and_after_pictures_show_a_changed_decision(teacher, marked, foun
 
 @pytest.mark.parametrize("count", [1, 4, 9])
 def test_a_number_of_concepts_that_was_asked_for_is_kept(teacher, count):
-    assert fit_concepts(teacher, parts(24), count=count).count == count
+    assert fit_concepts(teacher, parts(24), count=count).segmenter.count == count
 
 
 def test_a_concept_with_no_pixels_scores_zero(teacher):
@@ -81,7 +98,9 @@ def test_in_place_relu_train_mode_and_frozen_weights_change_nothing():
     data, layers = parts(12), ["0.1", "1.1", "2.1"]  # each is followed by its ReLU
     plain, awkward = tiny(), tiny(inplace=True).train().requires_grad_(False)
     before = weights(awkward)
-    expected, masks = (masks_of(fit_concepts(m, data, layers=layers), m, data) for m in (plain, awkward))
+    expected, masks = (
+        masks_of(fit_concepts(m, data, layers=layers).segmenter, m, data) for m in (plain, awkward)
+    )
     assert np.array_equal(masks, expected)
     assert same(before, weights(awkward))
     assert awkward.training
@@ -98,7 +117,7 @@ def test_a_module_called_twice_gives_the_concepts_of_two_modules():
     apart = wrap(nn.Sequential(first, shared, copy.deepcopy(shared), *head))
     data = parts(12)
     assert find_layers(twice, data.size) == ["0", "1", "1@2"]
-    assert np.array_equal(*(masks_of(fit_concepts(m, data), m, data) for m in (twice, apart)))
+    assert np.array_equal(*(masks_of(fit_concepts(m, data).segmenter, m, data) for m in (twice, apart)))
 
 
 def test_a_module_that_calls_view_and_oblong_pictures_work():
@@ -113,7 +132,7 @@ def test_a_module_that_calls_view_and_oblong_pictures_work():
     whole = parts(12, size=40)
     found = extract(wrap(Viewing(), channels=1), Dataset(whole.pictures[:, :24], whole.labels))
     assert found.masks.shape == (12, 24, 40)
-    assert found.logits.shape == (12, 2)
+    assert {len(finding.share) for finding in found.findings.values()} == {2}
 
 
 def test_a_network_without_maps_is_refused():

@@ -10,6 +10,7 @@ import torch
 from conceptloop.artefacts import Plan
 from conceptloop.check import check
 from conceptloop.data import load, predict
+from conceptloop.eclad import fit_concepts
 from conceptloop.extraction import extract, scan
 from conceptloop.guidance import Guidance
 from conceptloop.lesson import Lesson
@@ -28,11 +29,12 @@ def on_gpu(teacher):
     return copy.deepcopy(teacher).cuda()
 
 
-def test_masks_importance_and_logits_agree_with_the_cpu(on_gpu, marked, found):
-    scanned = scan(on_gpu, marked[0], found.segmenter.to(on_gpu.device))
+def test_masks_importance_and_logits_agree_with_the_cpu(teacher, on_gpu, marked, found):
+    fit = replace(fit_concepts(on_gpu, marked[0]), segmenter=found.segmenter.to(on_gpu.device))
+    scanned = scan(on_gpu, marked[0], fit)
     assert (scanned.masks == found.masks).mean() > 0.999
     assert scanned.relevance == pytest.approx({v: f.relevance for v, f in found.findings.items()}, rel=0.02)
-    assert np.abs(predict(on_gpu, marked[0]) - found.logits).max() < 1e-4
+    assert np.abs(predict(on_gpu, marked[0]) - predict(teacher, marked[0])).max() < 1e-4
 
 
 def test_the_whole_loop_fixes_the_mark(on_gpu, marked):

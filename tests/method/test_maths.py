@@ -1,5 +1,6 @@
 import copy
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,10 +10,12 @@ from hypothesis import strategies as st
 from torch import nn
 
 from benchmarks import dense
+from conceptloop import passes
 from conceptloop.alignment import ias
 from conceptloop.core import core_term
 from conceptloop.data import load
 from conceptloop.descriptors import read_maps, read_points
+from conceptloop.eclad import fit_concepts
 from conceptloop.extraction import scan
 from conceptloop.importance import importance, spread
 from conceptloop.second_order import twice_differentiable
@@ -27,13 +30,36 @@ def literal_g(y):
     return torch.linalg.norm(torch.outer(y, ones) - torch.outer(ones, y))
 
 
-def test_fast_masks_and_relevance_equal_the_dense_ones(teacher):
+def test_fast_masks_and_relevance_equal_the_dense_ones(teacher, monkeypatch):
+    monkeypatch.setattr(passes, "_has_bfloat16", lambda _: False)
     data = parts(8)
     scaler, centroids, masks, relevance = dense.dense_eclad(teacher, data, LAYERS, 6)
-    found = scan(teacher, data, dense.as_segmenter(teacher, data, LAYERS, scaler, centroids))
+    segmenter = dense.as_segmenter(teacher, data, LAYERS, scaler, centroids)
+    found = scan(teacher, data, replace(fit_concepts(teacher, data), segmenter=segmenter))
     assert len(np.unique(masks)) > 3
     assert np.array_equal(found.masks, masks)
     assert found.relevance == pytest.approx({v: relevance[v - 1] for v in np.unique(masks)}, rel=1e-3)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(16, 70), st.integers(16, 70), st.lists(st.integers(1, 33), min_size=1, max_size=6))
+def test_labels_are_those_of_plainly_upsampled_scores_at_any_size_and_strides(height, width, strides):
+    torch.manual_seed(0)
+    maps = [torch.randn(2, 3, -(-height // stride), -(-width // stride)).double() for stride in strides]
+    weights, bias = [torch.randn(5, 3).double() for _ in maps], torch.randn(5).double()
+    segmenter = Segmenter([""] * len(maps), weights, bias, torch.arange(5).byte(), [])
+    stacked = torch.cat([nn.functional.interpolate(own, (height, width), mode="bilinear") for own in maps], 1)
+    expected = (stacked.movedim(1, -1) @ torch.cat(weights, 1).T + bias).argmax(-1)
+    assert torch.equal(segmenter.label_maps(dict(enumerate(maps)), (height, width))[:, 0].long(), expected)
+
+
+def test_importance_in_bfloat16_is_close_to_that_in_float32(teacher, marked, found, monkeypatch):
+    data, scores = marked[0].with_masks(found.masks).sample(48), []
+    for reduced in (True, False):
+        monkeypatch.setattr(passes, "_has_bfloat16", lambda _, reduced=reduced: reduced)
+        scores.append(importance(teacher, data))
+    assert scores[0] != scores[1]
+    assert scores[0] == pytest.approx(scores[1], abs=0.02)
 
 
 def test_sampled_descriptors_equal_the_dense_ones(teacher):
@@ -143,5 +169,7 @@ def test_the_fast_norm_relu_and_pool_have_pytorchs_second_derivative(
         nn.init.normal_(norm.weight)
         nn.init.zeros_(norm.weight[0])  # as timm starts a residual block
     pool = nn.MaxPool2d(3, stride, int(padded), ceil_mode=ceil_mode)
-    network = nn.Sequential(nn.Conv2d(6, 6, 3), norms[0], nn.ReLU(in_place), pool, nn.Conv2d(6, 6, 1), norms[1])
+    network = nn.Sequential(
+        nn.Conv2d(6, 6, 3), norms[0], nn.ReLU(in_place), pool, nn.Conv2d(6, 6, 1), norms[1]
+    )
     assert_same_derivatives(network.train(training).to(memory_format=layout))
