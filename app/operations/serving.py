@@ -29,8 +29,7 @@ def serve(host: str, port: int, *, worker: bool = True, landing: str = "/") -> N
     outwait(lambda: _announce(host, listener.getsockname()[1], landing))
     gc.freeze()  # a full collection of everything imported would stall a request now and then
     gc.enable()
-    # Loaded now, so that the first job is not queued while a request holds a lock and waits for it.
-    threading.Timer(1, importlib.import_module, ["app.jobs.queue"]).start()
+    threading.Timer(1, _warm_up).start()
     config = uvicorn.Config(
         app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=5
     )
@@ -38,6 +37,17 @@ def serve(host: str, port: int, *, worker: bool = True, landing: str = "/") -> N
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with _worker_beside() if worker else nullcontext():
         uvicorn.Server(config).run([listener])
+
+
+def _warm_up() -> None:
+    """What the first page need not wait for, and no later one should."""
+    from app.web import templates
+
+    importlib.import_module("app.jobs.queue")  # or the first job would wait for it while it holds a lock
+    for name in templates.list_templates(["html"]):
+        templates.get_template(name)
+    gc.collect()
+    gc.freeze()
 
 
 def _listen(host: str, port: int) -> socket.socket:

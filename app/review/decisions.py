@@ -89,8 +89,8 @@ def tallies(db: Session, concept_ids: Iterable[int]) -> dict[int, Tally]:
     # Columns, not records: with fifty reviewers, building the records was most of the review page's time.
     said = Rating.user_id, User.name, Rating.answer, Rating.name, Rating.comment, Rating.created_at
     query = select(Rating.concept_id, Rating.settles, *said).join(User).where(Rating.id.in_(newest))
-    for concept_id, settles, *fields in db.execute(query.order_by(Rating.id)):
-        vote = Vote(*fields)
+    for row in db.execute(query.order_by(Rating.id)):
+        concept_id, settles, vote = row.concept_id, row.settles, Vote(*row[2:])
         if settles:
             settlements[concept_id] = None if vote.answer is None else vote
         else:
