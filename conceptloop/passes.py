@@ -1,5 +1,6 @@
 """How passes through a network are run: mode, memory layout, precision and batch size."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,11 +10,36 @@ from conceptloop.classifier import Classifier
 
 Size = tuple[int, int]  # height, width
 
+_ACTIVATIONS = 1.2e9  # bytes
+
 
 def batch_size(device: torch.device, size: Size) -> int:
     """Pictures per pass outside training. Small on a CPU, whose caches then hold the activations."""
     pixels = 64 * 224 * 224 if device.type == "cuda" else 8 * 224 * 224
     return max(1, min(256, pixels // (size[0] * size[1])))
+
+
+def room(model: Classifier, size: Size) -> float:
+    """The pictures whose activations a training pass may hold at once. Call it inside `tuned`.
+
+    A GPU that is full says so, and the step is then split. A host that is full kills the process instead.
+    """
+    if model.device.type != "cpu":
+        return math.inf
+    each = (_saved_bytes(model, 4, size) - _saved_bytes(model, 2, size)) / 2  # the weights cancel out
+    return _ACTIVATIONS / max(1, each)
+
+
+def _saved_bytes(model: Classifier, count: int, size: Size) -> int:
+    saved = {}
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor.detach()
+
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        model(torch.zeros(count, 3, *size))
+    return sum(saved.values())
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """One optimiser step: within the device's memory and, on a GPU, replayed from a CUDA graph."""
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,19 +14,25 @@ from conceptloop.classifier import Classifier
 from conceptloop.core import core_term
 from conceptloop.data import Batch, chunks
 from conceptloop.errors import Refusal
-from conceptloop.passes import batch_size
 
 _WARM_UP = 2  # plain steps before a graph is recorded, in which cuDNN and the optimiser set themselves up
 _SMOOTHING = 0.05
 _DECAY = 0.01
 _CLIP = 1.0
+_CORE_MEMORY = 2.5  # a CoRe step's activations, next to a plain step's
+_FEWEST = {False: 8, True: 4}  # pictures in a pass, without and with CoRe, that batch norm can still work on
 
 
 class Stepper:
     """A step is hundreds of short kernels, and a GPU runs them faster than Python can launch them."""
 
     def __init__(
-        self, model: Classifier, parameters: list[Tensor], prepare: Callable[[Batch], Batch], weights: Tensor
+        self,
+        model: Classifier,
+        parameters: list[Tensor],
+        prepare: Callable[[Batch], Batch],
+        weights: Tensor,
+        room: float = math.inf,
     ) -> None:
         self._model, self._parameters, self._prepare, self._weights = model, parameters, prepare, weights
         self._recording = model.device.type == "cuda"
@@ -33,7 +40,7 @@ class Stepper:
         self.optimizer = torch.optim.AdamW(
             parameters, self._rate, weight_decay=_DECAY, fused=True, capturable=self._recording
         )
-        self._parts = 1
+        self._parts, self._room = 1, room
         self._taken: Counter[bool] = Counter()
         self._graphs: dict[bool, tuple[torch.cuda.CUDAGraph, Batch, Tensor]] = {}
 
@@ -93,9 +100,10 @@ class Stepper:
             batch = self._prepare(batch)
         count = len(batch.labels)
         total = batch.pictures.new_zeros(2)
-        # A CoRe step holds three times the activations, so large pictures take it in halves.
-        large = batch_size(self._model.device, (batch.masks.shape[2], batch.masks.shape[3])) <= count // 2
-        for rows in chunks(count, max(2, count // self._parts // (2 if penalise and large else 1))):
+        size = count // self._parts
+        while size > max(_FEWEST[penalise], self._room / (_CORE_MEMORY if penalise else 1)):
+            size //= 2
+        for rows in chunks(count, max(2, size)):
             part = batch.part(slice(rows[0], rows[-1] + 1))
             if penalise:
                 penalty, logits = core_term(self._model, part.pictures, part.masks, self._weights)

@@ -17,7 +17,7 @@ from conceptloop.data import Dataset, balanced_rows, stream
 from conceptloop.errors import Refusal
 from conceptloop.lesson import Lesson
 from conceptloop.options import Epoch
-from conceptloop.passes import tuned
+from conceptloop.passes import room, tuned
 from conceptloop.progress import Progress, silent
 from conceptloop.stepper import Stepper
 
@@ -105,7 +105,7 @@ def teach(
     model, steps, cooling = lesson.model, steps_per_epoch(lesson.data), math.ceil(_COOLING * epochs)
     devices = [model.device] if model.device.type == "cuda" else []
     with tuned(model, lesson.data.size), trainable(model) as parameters, torch.random.fork_rng(devices):
-        stepper = Stepper(model, parameters, lesson.prepare, lesson.weights)
+        stepper = Stepper(model, parameters, lesson.prepare, lesson.weights, room(model, lesson.data.size))
         state, save_after = _State(epochs), 0.0
         sound = _snapshot(model, stepper)
         if resume:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from conceptloop import passes
 from conceptloop.check import check
 from conceptloop.data import Dataset, predict
 from conceptloop.errors import Refusal
@@ -159,6 +160,19 @@ def test_running_out_of_memory_halves_the_batch(teacher):
     repaired(teacher, Options(epochs=1), student=student)
     assert sizes == {4}
     assert not same(weights(teacher), weights(student))
+
+
+@pytest.mark.parametrize(("pictures", "sizes"), [(100, {16}), (24, {16, 8}), (17, {16, 4}), (1, {8, 4})])
+def test_a_step_on_the_cpu_is_split_to_fit_its_memory(teacher, monkeypatch, pictures, sizes):
+    seen, student = set(), copy.deepcopy(teacher)
+    with passes.tuned(student, (48, 48)):
+        each = passes._ACTIVATIONS / passes.room(student, (48, 48))
+    maps = 2 * (8 * 48**2 + 16 * 24**2 + 32 * 12**2)  # before and after each block's norm
+    assert 2 * maps < each < 6 * maps  # 2 or 4 bytes a value, and the picture
+    monkeypatch.setattr(passes, "_ACTIVATIONS", pictures * each)
+    student.register_forward_pre_hook(lambda own, given: seen.update([len(given[0])] * own.training))
+    repaired(teacher, Options(epochs=1), student=student)
+    assert seen == sizes
 
 
 @pytest.mark.parametrize("bad_steps", [1, math.inf])
