@@ -32,6 +32,7 @@ from conceptloop.importance import importance, sensitivity
 from conceptloop.options import Epoch, Options
 from conceptloop.passes import tuned
 from conceptloop.repair import repair
+from conceptloop.segmenter import Segmenter
 from conceptloop.synthetic import draw_parts
 
 Rows = Iterator[tuple[str, str]]
@@ -42,15 +43,15 @@ _MARK = Guidance({1: 0.0})
 
 
 def masks() -> Rows:
-    """With the fitting, whose pass gives the gradients."""
+    """The first row includes the fitting, whose pass gives the gradients."""
     for arch in _LAYERS:
         model, data = _model(arch), _parts(1300 if _GPU else 500, 224)
-        pairs = [
-            (_seconds(partial(_fit_and_scan, model, data)), _seconds(partial(_bare, model, data)))
-            for _ in range(2)
-        ]
-        ours, bare = np.min(pairs, 0)
-        yield f"{arch}: masks and importance / bare passes", f"{ours / bare:.2f}x"
+        ratio = _ratio(partial(_fit_and_scan, model, data), partial(_bare, model, data))
+        yield f"{arch}: masks and importance / bare passes", ratio
+        rest = data.sample(len(data) // 4)
+        segmenter = fit_concepts(model, rest.sample(32)).segmenter
+        ratio = _ratio(partial(_masks, segmenter, model, rest), partial(_forward, model, rest))
+        yield f"{arch}: masks of further images / one forward pass", ratio
 
 
 def plain() -> Rows:
@@ -63,7 +64,7 @@ def plain() -> Rows:
         scaler, centroids, expected, _ = dense.dense_eclad(model, data, layers, 10)
         slow = time.perf_counter() - began
         segmenter = dense.as_segmenter(model, data, layers, scaler, centroids)
-        same = np.concatenate(list(segmenter.masks(model, data))) == expected
+        same = _masks(segmenter, model, data) == expected
         yield f"{arch}: dense ECLAD / ours", f"{slow / ours:.0f}x, {same.mean():.3%} of pixels the same"
 
 
@@ -176,6 +177,10 @@ def _bare(model: Classifier, data: Dataset) -> None:
     with tuned(model, data.size):
         for _, batch in batches(data.sample(FITTED), model.device):
             sensitivity(model, batch.pictures)
+    _forward(model, data)
+
+
+def _forward(model: Classifier, data: Dataset) -> None:
     with tuned(model, data.size, exact=True), torch.no_grad():
         for _, batch in batches(data, model.device):
             model(batch.pictures)
@@ -183,6 +188,16 @@ def _bare(model: Classifier, data: Dataset) -> None:
 
 def _fit_and_scan(model: Classifier, data: Dataset, **options: Any) -> None:
     scan(model, data, fit_concepts(model, data, **options))
+
+
+def _masks(segmenter: Segmenter, model: Classifier, data: Dataset) -> np.ndarray:
+    return np.concatenate(list(segmenter.masks(model, data)))
+
+
+def _ratio(work: Callable[[], object], floor: Callable[[], object]) -> str:
+    """Each takes its better of two turns."""
+    ours, bare = np.min([(_seconds(work), _seconds(floor)) for _ in range(2)], 0)
+    return f"{ours / bare:.2f}x"
 
 
 def _now() -> float:

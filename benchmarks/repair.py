@@ -1,4 +1,4 @@
-"""Concepts, repairs and verdicts against planted truth: `python -m benchmarks.repair [--quick]`."""
+"""Concepts, repairs and verdicts against planted truth: `python -m benchmarks.repair [--quick | --alone]`."""
 
 import argparse
 import copy
@@ -110,9 +110,9 @@ class Trial:
         return student
 
 
-def measure(name: str, seed: int, quick: bool) -> dict[str, Any]:
+def measure(name: str, seed: int, alone: bool) -> dict[str, Any]:
     trial, key = Trial(name, seed), f"{name}-{seed}"
-    students = trial.students(compared=name in _COMPARED and seed == SEED and not quick)
+    students = trial.students(compared=name in _COMPARED and seed == SEED and not alone)
 
     def ceiling() -> dict[str, Any]:
         case = Case(name, seed, ceiling=True)
@@ -125,7 +125,7 @@ def measure(name: str, seed: int, quick: bool) -> dict[str, Any]:
         "name": name,
         "seed": seed,
         "teacher": remembered(f"{key}-teacher", trial.concepts),
-        "ceiling": None if quick else remembered(f"{key}-ceiling", ceiling)["worst"],
+        "ceiling": None if alone else remembered(f"{key}-ceiling", ceiling)["worst"],
         "pointing": remembered(f"{key}-pointing", trial.pointing) if name in ("mark", "rare") else None,
         "students": {own: student(own) for own in students},
     }
@@ -175,13 +175,15 @@ def report(results: list[dict[str, Any]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="two cases and no rivals, for regressions")
+    parser.add_argument("--alone", action="store_true", help="all cases, but no rivals and no ceilings")
     parser.add_argument("--jobs", type=int, default=1, help="cases at a time; a GPU takes several")
     arguments = parser.parse_args()
     runs = [(name, SEED) for name in (_QUICK if arguments.quick else SHORTCUTS)]
     if not arguments.quick:
         runs[1:1] = [("mark", SEED + 1), ("mark", SEED + 2)]
     with multiprocessing.get_context("spawn").Pool(arguments.jobs) as pool:
-        report(pool.starmap(measure, [(*run, arguments.quick) for run in runs], chunksize=1))
+        alone = arguments.alone or arguments.quick
+        report(pool.starmap(measure, [(*run, alone) for run in runs], chunksize=1))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ from benchmarks.speed.bench import Bench, duration
 from benchmarks.speed.browser import CLICK, browser_loop
 from benchmarks.speed.inputs import Case, Files
 
+_SHORTER = (4, 2)  # epochs
+
 
 def mark(bench: Bench) -> None:
     if bench.smoke or not (cases.DATA / "casting").is_dir():
@@ -24,12 +26,20 @@ def mark(bench: Bench) -> None:
     bench.note("Input", str(described))
     bench.note("Training the teacher", duration(teaching))
     browser_loop(home, Files(described, home.folder / "images", home.folder / "teacher.safetensors"))
-    bench.note(f"{CLICK}, over training the teacher", f"{bench.took[CLICK] / teaching:.2f}×")
 
-    student, weights = case.new_model(pretrained=False), home.folder / "student.safetensors"
-    home.command("export", "speed", "--weights", weights)
-    student.network.load_state_dict(safetensors.torch.load_file(weights))
-    bench.note("The student's true worst group", f"{case.group_accuracies(student).min():.3f}")
+    def report(step: str, run: int) -> None:
+        student, weights = case.new_model(pretrained=False), home.folder / f"student-{run}.safetensors"
+        home.command("export", "speed", "--run", run, "--weights", weights)
+        student.network.load_state_dict(safetensors.torch.load_file(weights))
+        ratio, worst = bench.took[step] / teaching, case.group_accuracies(student).min()
+        bench.note(f"{step}, over training the teacher", f"{ratio:.2f}×, for a worst group of {worst:.3f}")
+
+    report(CLICK, 1)
+    with home.server():  # as for the click, a worker is waiting
+        for run, epochs in enumerate(_SHORTER, 2):
+            with bench.step(step := f"`retrain --epochs {epochs}`"):
+                home.command("retrain", "speed", "--epochs", epochs)
+            report(step, run)
 
 
 def _teach(folder: Path) -> float:

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 import torch
 
+from conceptloop import passes
 from conceptloop.artefacts import Plan
 from conceptloop.check import check
 from conceptloop.data import load, predict
 from conceptloop.eclad import fit_concepts
 from conceptloop.extraction import extract, scan
 from conceptloop.guidance import Guidance
+from conceptloop.importance import relevance
 from conceptloop.lesson import Lesson
 from conceptloop.options import Options
 from conceptloop.refine import point, split
@@ -29,11 +31,13 @@ def on_gpu(teacher):
     return copy.deepcopy(teacher).cuda()
 
 
-def test_masks_importance_and_logits_agree_with_the_cpu(teacher, on_gpu, marked, found):
+def test_masks_importance_and_logits_agree_with_the_cpu(teacher, on_gpu, marked, found, monkeypatch):
+    monkeypatch.setattr(passes, "_has_bfloat16", lambda _: False)
+    expected, _ = relevance(teacher, marked[0].with_masks(found.masks))
     fit = replace(fit_concepts(on_gpu, marked[0]), segmenter=found.segmenter.to(on_gpu.device))
     scanned = scan(on_gpu, marked[0], fit)
     assert (scanned.masks == found.masks).mean() > 0.999
-    assert scanned.relevance == pytest.approx({v: f.relevance for v, f in found.findings.items()}, rel=0.02)
+    assert scanned.relevance == pytest.approx(expected, rel=0.02)
     assert np.abs(predict(on_gpu, marked[0]) - predict(teacher, marked[0])).max() < 1e-4
 
 
