@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
+from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
@@ -18,6 +19,7 @@ from app.projects.records import Project
 from worker import attempts
 
 _REPORT_SECONDS = 0.5
+_PAUSE_SECONDS = 0.2
 _ESTIMATE_AFTER_SECONDS = 3
 
 
@@ -34,7 +36,7 @@ class JobContext:
         self.device = device
         self.result: dict[str, Any] | None = None
         self.finished = False
-        self._attempt = job.attempt
+        self._attempt, self._worker_id = job.attempt, job.worker_id
         self._checkpoints = f"{project.prefix.rstrip('/')}/checkpoints/{job.id}"
         self._checkpoint_key = job.checkpoint_key
         self._stage: str | None = None
@@ -81,6 +83,13 @@ class JobContext:
                 raise
         self._stage, self._reported_at = stage, time.monotonic()
 
+    def background_progress(self, fraction: float, message: str) -> None:
+        """For work that nobody waits for: it also pauses while this worker runs a short job beside it."""
+        reported_at = self._reported_at
+        self.progress(fraction, message)
+        while self._reported_at != reported_at and self._has_company():
+            time.sleep(_PAUSE_SECONDS)
+
     def load_checkpoint(self) -> bytes | None:
         if self._checkpoint_key is None:
             return None
@@ -98,6 +107,13 @@ class JobContext:
         if self._checkpoint_key:
             self._discard(self._checkpoint_key.removesuffix("/state"))
         self._checkpoint_key = key
+
+    def _has_company(self) -> bool:
+        others = select(Job.id).where(
+            Job.worker_id == self._worker_id, Job.state == "running", Job.id != self.id
+        )
+        with transaction() as db:
+            return db.scalar(others.limit(1)) is not None
 
     def _hold(self, db: Session) -> Job:
         job = attempts.hold(db, self.id, self._attempt)

@@ -1,5 +1,6 @@
 import errno
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +15,7 @@ from app.projects.records import Project
 from tests.support.clients import run_jobs
 from tests.support.homes import using
 from tests.support.jobs import bare_project, enqueue, job_log, job_record
-from worker import attempts
+from worker import attempts, context
 
 
 @pytest.fixture
@@ -161,3 +162,24 @@ def test_a_report_during_a_restart_of_postgres_does_not_interrupt_the_job(run, c
     with using(CONCEPTLOOP_DATABASE_URL=crashable.new_database()):
         job = run(function)
     assert (job.state, job.attempt) == ("done", 1)
+
+
+@pytest.mark.parametrize(("worker", "pauses"), [("tests", 3), ("another", 0)])
+def test_background_work_pauses_while_its_own_worker_runs_a_short_job(run, monkeypatch, worker, pauses):
+    slept = []
+
+    def work(job):
+        short = job_record(enqueue(quick=True))
+        attempts.claim(short.id, short.attempt, worker, "the test process")
+
+        def sleep(seconds):
+            slept.append(seconds)
+            if len(slept) == 3:
+                attempts.fail(short.id, short.attempt, "It has ended.", None)
+
+        monkeypatch.setattr(context, "time", SimpleNamespace(monotonic=time.monotonic, sleep=sleep))
+        job.background_progress(0.5, "Masking")
+        attempts.fail(short.id, short.attempt, "It has ended.", None)
+
+    assert run(work).state == "done"
+    assert len(slept) == pauses

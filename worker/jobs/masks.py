@@ -16,6 +16,7 @@ def run(job: JobContext, extraction_id: int, image_id: int | None) -> None:
         project = db.get_one(Project, job.project_id)
         concepts = active_concepts(db, db.get_one(Extraction, extraction_id))
         images = project_images(db, project.id) if image_id is None else [db.get_one(Image, image_id)]
-    make_missing(job, project, images, concepts, lambda done: job.progress(done, message))
+    progress = job.background_progress if image_id is None else job.progress
+    make_missing(job, project, images, concepts, lambda done: progress(done, message))
     with job.finish():
         job.result = {}

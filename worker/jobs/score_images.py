@@ -1,10 +1,13 @@
 """Gives the teacher's prediction to the images that an import did not score."""
 
+from functools import partial
+
 from sqlalchemy import select, update
 
 from app.database import transaction
 from app.projects.records import Image, Project
 from conceptloop.data import predict
+from conceptloop.progress import stage
 from worker.context import JobContext
 from worker.loading import load_classifier, load_dataset
 
@@ -17,10 +20,11 @@ def run(job: JobContext) -> None:
         unscored = Image.project_id == project.id, Image.predicted.is_(None)
         images = db.execute(select(Image.id, Image.pack, Image.position, Image.label).where(*unscored)).all()
     model = load_classifier(project.teacher, job.device)
+    report = partial(job.background_progress, message=f"Scoring {len(images):,} images")
     for start in range(0, len(images), _AT_ONCE):
-        job.progress(start / len(images), f"Scoring {len(images):,} images")
         lot = images[start : start + _AT_ONCE]
-        labels = predict(model, load_dataset(project, lot)).argmax(1).tolist()
+        progress = stage(report, start / len(images), (start + len(lot)) / len(images))
+        labels = predict(model, load_dataset(project, lot), progress).argmax(1).tolist()
         with job.transaction() as db:
             db.execute(
                 update(Image),
