@@ -35,7 +35,7 @@ def mark(bench: Bench) -> None:
         bench.note(f"{step}, over training the teacher", f"{ratio:.2f}×, for a worst group of {worst:.3f}")
 
     report(CLICK, 1)
-    with home.server():  # as for the click, a worker is waiting
+    with home.server():  # its worker takes the jobs, once it has started
         for run, epochs in enumerate(_SHORTER, 2):
             with bench.step(step := f"`retrain --epochs {epochs}`"):
                 home.command("retrain", "speed", "--epochs", epochs)
