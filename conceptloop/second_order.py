@@ -112,7 +112,7 @@ class _Convolution(torch.autograd.Function):
 
 
 class _BatchNorm(torch.autograd.Function):
-    """In training mode. PyTorch's own second derivative goes over each map some thirty times."""
+    """In training mode. PyTorch's own second derivative goes over each map many times."""
 
     @staticmethod
     def forward(
