@@ -86,7 +86,7 @@ def tallies(db: Session, concept_ids: Iterable[int]) -> dict[int, Tally]:
     )
     votes: dict[int, list[Vote]] = defaultdict(list)
     settlements: dict[int, Vote | None] = {}
-    # Columns, not records: with fifty reviewers, building the records was most of the review page's time.
+    # Columns, not records: fifty reviewers give hundreds of rows, on every visit to the review.
     said = Rating.user_id, User.name, Rating.answer, Rating.name, Rating.comment, Rating.created_at
     query = select(Rating.concept_id, Rating.settles, *said).join(User).where(Rating.id.in_(newest))
     for row in db.execute(query.order_by(Rating.id)):
