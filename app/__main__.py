@@ -1,3 +1,3 @@
-from app.cli import main
+from conceptloop.app.cli import main
 
 main()

@@ -5,8 +5,8 @@ import sys
 
 import typer
 
-from app.errors import explain
-from app.layout import feature_modules
+from conceptloop.app.errors import explain
+from conceptloop.app.layout import feature_modules
 
 # In the order in which a new user needs them; other features follow.
 HELP_ORDER = {
@@ -22,7 +22,7 @@ def create_cli() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     modules = feature_modules("commands")
-    modules.sort(key=lambda module: HELP_ORDER.get(module.__name__.split(".")[1], len(HELP_ORDER)))
+    modules.sort(key=lambda module: HELP_ORDER.get(module.__name__.split(".")[-2], len(HELP_ORDER)))
     for module in modules:
         cli.add_typer(module.commands)
     return cli

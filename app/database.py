@@ -11,10 +11,10 @@ from pydantic import ConfigDict, TypeAdapter
 from sqlalchemy import DateTime, Dialect, Engine, MetaData, Text, TypeDecorator, create_engine, event, update
 from sqlalchemy.orm import DeclarativeBase, Session
 
-from app.errors import Refusal
-from app.layout import feature_modules
-from app.migrate import migrate
-from app.settings import settings
+from conceptloop.app.errors import Refusal
+from conceptloop.app.layout import feature_modules
+from conceptloop.app.migrate import migrate
+from conceptloop.app.settings import settings
 
 
 def now() -> datetime:

@@ -13,8 +13,8 @@ from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app import errors
-from app.web import redirect, render
+from conceptloop.app import errors
+from conceptloop.app.web import redirect, render
 
 log = logging.getLogger(__name__)
 

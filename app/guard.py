@@ -10,11 +10,11 @@ from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.accounts import access
-from app.database import transaction
-from app.error_pages import error_response
-from app.errors import Forbidden, Refusal
-from app.settings import settings
+from conceptloop.app.accounts import access
+from conceptloop.app.database import transaction
+from conceptloop.app.error_pages import error_response
+from conceptloop.app.errors import Forbidden, Refusal
+from conceptloop.app.settings import settings
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import re
 import sys
 from datetime import UTC, datetime
 
-from app.settings import settings
+from conceptloop.app.settings import settings
 
 _STANDARD = {*logging.makeLogRecord({}).__dict__, "message", "color_message"}
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^@\s]+@")
@@ -39,5 +39,4 @@ def configure() -> None:
     logging.captureWarnings(True)
     # On a terminal, routine lines would push the sign-in link out of sight.
     level = settings().log_level or ("warning" if sys.stderr.isatty() else "info")
-    for ours in ("app", "worker"):
-        logging.getLogger(ours).setLevel(level.upper())
+    logging.getLogger("conceptloop").setLevel(level.upper())

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, Engine, inspect, text
 
-from app.errors import Refusal
-from app.layout import MIGRATIONS
-from app.settings import settings
+from conceptloop.app.errors import Refusal
+from conceptloop.app.layout import MIGRATIONS
+from conceptloop.app.settings import settings
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -44,7 +44,7 @@ def migrate(engine: Engine, *, with_queue: bool = True) -> None:
     with _lock(engine), engine.connect() as connection:
         sqlite = engine.dialect.name == "sqlite"
         if with_queue:
-            from app.jobs import queue
+            from conceptloop.app.jobs import queue
 
             if sqlite:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from app.errors import Unavailable, explain
-from app.settings import settings
+from conceptloop.app.errors import Unavailable, explain
+from conceptloop.app.settings import settings
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from app.error_pages import Problem, error_response
-from app.guard import SMALL_BODY, Guard
-from app.layout import STATIC, feature_modules
+from conceptloop.app.error_pages import Problem, error_response
+from conceptloop.app.guard import SMALL_BODY, Guard
+from conceptloop.app.layout import STATIC, feature_modules
 
 # Requests that hold a transaction at once. Were there more than the 40 threads, all threads could be
 # waiting for a lock whose holder needs one more thread to finish.

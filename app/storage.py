@@ -10,8 +10,8 @@ from typing import IO
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
-from app.errors import DiskFull, Unavailable
-from app.settings import settings
+from conceptloop.app.errors import DiskFull, Unavailable
+from conceptloop.app.settings import settings
 
 _CHUNK = 1 << 20
 

@@ -10,8 +10,8 @@ from fastapi.responses import HTMLResponse, RedirectResponse, Response, Streamin
 from jinja2 import Environment, FileSystemLoader
 from sqlalchemy.orm import Session
 
-from app.database import transaction
-from app.layout import TEMPLATES
+from conceptloop.app.database import transaction
+from conceptloop.app.layout import TEMPLATES
 
 
 async def _take_turn(request: Request) -> AsyncIterator[None]:

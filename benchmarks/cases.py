@@ -17,9 +17,10 @@ import torch
 from PIL import Image
 
 from benchmarks import planting
-from conceptloop.classifier import Classifier, pick_device
-from conceptloop.data import Dataset, predict
-from conceptloop.training import train
+from conceptloop.repair.training import train
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset, predict
+from conceptloop.runtime.devices import pick_device
 
 DATA = Path(os.environ.get("BENCHMARK_DATA", Path(__file__).parents[2] / "shared" / "data"))
 CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path.home() / ".cache" / "conceptloop-benchmarks"))
@@ -83,12 +84,12 @@ class Case:
         if stored.exists():
             model.network.load_state_dict(safetensors.torch.load_file(stored))
         else:
-            self.teach(model)
+            self.train_teacher(model)
             CACHE.mkdir(parents=True, exist_ok=True)
             safetensors.torch.save_file(model.network.state_dict(), stored)
         return model
 
-    def teach(self, model: Classifier) -> None:
+    def train_teacher(self, model: Classifier) -> None:
         epochs = _TEACHER_EPOCHS * (3 if self.name.endswith("ceiling") else 1)
         splits = self.data.take(self.train), self.data.take(self.val)
         train(model, *splits, epochs=epochs, flips=True, seed=self.seed)

@@ -9,10 +9,10 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 from torch.nn import functional
 
-from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset, load
-from conceptloop.descriptors import Descriptors, read_maps
-from conceptloop.segmenter import Segmenter
+from conceptloop.concepts.descriptors import Descriptors, read_maps
+from conceptloop.concepts.segmenter import Segmenter
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset, load
 
 
 def descriptors(model: Classifier, layers: Sequence[str], picture: Tensor) -> np.ndarray:

@@ -20,19 +20,20 @@ import torch
 from benchmarks import dense
 from benchmarks.results import print_table
 from benchmarks.table1 import DENSENET_LAYERS
-from conceptloop import training
-from conceptloop.check import check
-from conceptloop.classifier import Classifier, pick_device
-from conceptloop.data import Dataset, batches
-from conceptloop.eclad import FITTED, fit_concepts
-from conceptloop.effect import illustrate
-from conceptloop.extraction import extract, scan
-from conceptloop.guidance import Guidance
-from conceptloop.importance import importance, sensitivity
-from conceptloop.options import Epoch, Options
-from conceptloop.passes import tuned
-from conceptloop.repair import repair
-from conceptloop.segmenter import Segmenter
+from conceptloop.check.checking import check
+from conceptloop.concepts.eclad import FITTED, fit_concepts
+from conceptloop.concepts.effect import illustrate
+from conceptloop.concepts.extraction import extract, scan
+from conceptloop.concepts.segmenter import Segmenter
+from conceptloop.ratings.guidance import Guidance
+from conceptloop.reliance.importance import importance, sensitivity
+from conceptloop.repair import training
+from conceptloop.repair.options import Epoch, Options
+from conceptloop.repair.retraining import repair
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset, batches
+from conceptloop.runtime.devices import pick_device
+from conceptloop.runtime.passes import fast_passes
 from conceptloop.synthetic import draw_parts
 
 Rows = Iterator[tuple[str, str]]
@@ -174,14 +175,14 @@ def _parts(count: int, size: int) -> Dataset:
 
 def _bare(model: Classifier, data: Dataset) -> None:
     """Both ways over the fit's sample, and forward over all, each in the precision that extraction uses."""
-    with tuned(model, data.size):
+    with fast_passes(model, data.size):
         for _, batch in batches(data.sample(FITTED), model.device):
             sensitivity(model, batch.pictures)
     _forward(model, data)
 
 
 def _forward(model: Classifier, data: Dataset) -> None:
-    with tuned(model, data.size, exact=True), torch.no_grad():
+    with fast_passes(model, data.size, exact=True), torch.no_grad():
         for _, batch in batches(data, model.device):
             model(batch.pictures)
 

@@ -15,17 +15,16 @@ from scipy import ndimage
 from benchmarks import rivals
 from benchmarks.cases import SEED, SHORTCUTS, Case
 from benchmarks.results import print_table, remembered
-from conceptloop.alignment import ias
-from conceptloop.census import Census
-from conceptloop.check import check
-from conceptloop.classifier import Classifier
-from conceptloop.extraction import Extracted, extract
-from conceptloop.guidance import Guidance
-from conceptloop.importance import importance
-from conceptloop.options import Options
-from conceptloop.refine import point
-from conceptloop.repair import repair
-from conceptloop.verdict import judge
+from conceptloop.check.verdict import judge
+from conceptloop.concepts.extraction import Extracted, extract
+from conceptloop.concepts.refine import point
+from conceptloop.loop import Assessment, Splits, assess, retrain
+from conceptloop.ratings.guidance import Guidance
+from conceptloop.ratings.ias import ias
+from conceptloop.reliance.census import Census
+from conceptloop.reliance.importance import importance
+from conceptloop.repair.options import Options
+from conceptloop.runtime.classifier import Classifier
 
 _COMPARED = ("mark", "half", "timestamp", "backdrop", "harmless")  # the cases that the rivals run on
 _QUICK = ("mark", "timestamp")
@@ -51,22 +50,24 @@ class Trial:
         halos = {value: finding.surrounds for value, finding in findings.items() if finding.surrounds}
         return Guidance(dict.fromkeys(self.case.on_artefact(self.found.masks, findings), 0.0), halos=halos)
 
-    def students(self, *, compared: bool) -> dict[str, Callable[[], Classifier]]:
+    def students(self, *, compared: bool) -> dict[str, Callable[[], dict[str, Any]]]:
         """By name. What stands before a colon is the method, of which the best setting is reported."""
-        students: dict[str, Callable[[], Classifier]] = {"default": self._repaired}
+        students: dict[str, Callable[[], dict[str, Any]]] = {"default": self._repaired}
         if compared:
             students |= {
                 "swap": lambda: self._repaired(strength=0.0),
                 "CoRe: all": lambda: self._repaired(method="core"),
                 "CoRe: light": lambda: self._repaired(method="core", strength=10.0),
                 "CoRe: head": lambda: self._repaired(method="core", setting="head"),
-                "RR-ClArC: last": lambda: rivals.rr_clarc(self.case, 4, 1e3),
-                "RR-ClArC: light": lambda: rivals.rr_clarc(self.case, 3, 1e0),
-                "RR-ClArC: heavy": lambda: rivals.rr_clarc(self.case, 3, 1e2),
+                "RR-ClArC: last": lambda: self._rival(rivals.rr_clarc(self.case, 4, 1e3)),
+                "RR-ClArC: light": lambda: self._rival(rivals.rr_clarc(self.case, 3, 1e0)),
+                "RR-ClArC: heavy": lambda: self._rival(rivals.rr_clarc(self.case, 3, 1e2)),
             }
         if compared and self.case.name == "mark":
             students |= {
-                "paste only": lambda: rivals.paste_only(self.case, self.found.masks, self.guidance.flagged),
+                "paste only": lambda: self._rival(
+                    rivals.paste_only(self.case, self.found.masks, self.guidance.flagged)
+                ),
                 "default, head": lambda: self._repaired(setting="head"),
                 "default, new": lambda: self._repaired(setting="new"),
             }
@@ -75,7 +76,9 @@ class Trial:
     def concepts(self) -> dict[str, Any]:
         flagged, truth = self.guidance.flagged, self.case.truth
         region, order = np.isin(self.found.masks, flagged), list(self.found.findings)
-        return self._score(self.case.teacher) | {
+        return {
+            "worst": float(self.case.group_accuracies(self.case.teacher).min()),
+            "ias": ias(importance(self.case.teacher, self.splits.test.sample(256)), self.guidance.ratings),
             "place": min((order.index(value) + 1 for value in flagged), default=None),
             "of": len(order),
             "covered": float((region & truth).sum() / truth.sum()),
@@ -91,23 +94,30 @@ class Trial:
         found = Census.of(case.data.with_masks(masks)).carriers([1])
         return {"found": float(found[carriers].mean()), "false": float(found[~carriers].mean())}
 
-    def checked(self, student: Classifier) -> dict[str, Any]:
+    @cached_property
+    def splits(self) -> Splits:
         data = self.case.data.with_masks(self.found.masks)
-        test, donors = data.take(self.case.test), data.take(self.case.train)
-        judgement = judge(check(self.case.teacher, student, test, donors, self.guidance).evidence)
-        return self._score(student) | {"verdict": judgement.verdict}
+        return Splits(*(data.take(rows) for rows in (self.case.train, self.case.val, self.case.test)))
 
-    def _score(self, model: Classifier) -> dict[str, Any]:
-        test = self.case.data.with_masks(self.found.masks).take(self.case.test)
-        worst = float(self.case.group_accuracies(model).min())
-        return {"worst": worst, "ias": ias(importance(model, test), self.guidance.ratings)}
+    def _rival(self, student: Classifier) -> dict[str, Any]:
+        splits = self.splits
+        return self._score(
+            student, assess(self.case.teacher, student, splits, self.guidance, scored=splits.test)
+        )
 
-    def _repaired(self, **chosen: Any) -> Classifier:
-        case, options = self.case, Options(seed=self.case.seed, **chosen)
+    def _repaired(self, **chosen: Any) -> dict[str, Any]:
+        case, options, splits = self.case, Options(seed=self.case.seed, **chosen), self.splits
         student = case.new_model(pretrained=True) if options.setting == "new" else copy.deepcopy(case.teacher)
-        data = case.data.with_masks(self.found.masks)
-        repair(case.teacher, student, data.take(case.train), data.take(case.val), self.guidance, options)
-        return student
+        _, assessed = retrain(case.teacher, student, splits, self.guidance, options, scored=splits.test)
+        return self._score(student, assessed)
+
+    def _score(self, student: Classifier, assessed: Assessment) -> dict[str, Any]:
+        worst = float(self.case.group_accuracies(student).min())
+        return {
+            "worst": worst,
+            "ias": assessed.ias_after,
+            "verdict": judge(assessed.checked.evidence).verdict,
+        }
 
 
 def measure(name: str, seed: int, alone: bool) -> dict[str, Any]:
@@ -119,7 +129,7 @@ def measure(name: str, seed: int, alone: bool) -> dict[str, Any]:
         return {"worst": float(case.group_accuracies(case.teacher).min())}
 
     def student(own: str) -> dict[str, Any]:
-        return remembered(f"{key}-{own}", lambda: trial.checked(students[own]()))
+        return remembered(f"{key}-{own}", students[own])
 
     return {
         "name": name,

@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.cases import Case
-from conceptloop import edits, training
-from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset, balanced_rows, load, stream, to_bytes
+from conceptloop.reliance import edits
+from conceptloop.repair import training
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset, balanced_rows, load, stream, to_bytes
 
 _EPOCHS = 4
 _PAIRS = 64

@@ -8,15 +8,15 @@ import numpy as np
 
 from benchmarks.cases import Case
 from benchmarks.results import print_table, remembered
-from conceptloop.alignment import ias
-from conceptloop.census import Census
-from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset
-from conceptloop.eclad import fit_concepts
-from conceptloop.guidance import Guidance
-from conceptloop.importance import importance
-from conceptloop.options import Options, Setting
-from conceptloop.repair import repair
+from conceptloop.concepts.eclad import fit_concepts
+from conceptloop.ratings.guidance import Guidance
+from conceptloop.ratings.ias import ias
+from conceptloop.reliance.census import Census
+from conceptloop.reliance.importance import importance
+from conceptloop.repair.options import Options, Setting
+from conceptloop.repair.retraining import repair
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset
 
 DENSENET_LAYERS = [
     *(f"features.transition{n}.conv" for n in (1, 2, 3)),

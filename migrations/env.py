@@ -3,7 +3,7 @@
 from alembic import context
 from sqlalchemy import TypeDecorator
 
-from app.database import all_tables
+from conceptloop.app.database import all_tables
 
 
 def render_item(kind, item, _):

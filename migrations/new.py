@@ -5,7 +5,7 @@ import sys
 from alembic import command
 from sqlalchemy import create_engine
 
-from app.migrate import alembic_config, revisions
+from conceptloop.app.migrate import alembic_config, revisions
 
 with create_engine("sqlite://").connect() as connection:
     config = alembic_config(connection)

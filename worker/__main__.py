@@ -1,4 +1,4 @@
-"""`python -m worker`, which is what `conceptloop worker`, `serve` and waiting commands run."""
+"""`python -m conceptloop.worker`, which is what `conceptloop worker`, `serve` and waiting commands run."""
 
 import multiprocessing.forkserver
 import os
@@ -22,12 +22,12 @@ def main() -> int:
         threading.Thread(target=_stop_with_parent, args=(stopping,), daemon=True).start()
 
     # Started before our own imports, so that torch loads on another core meanwhile.
-    multiprocessing.forkserver.set_forkserver_preload(["worker.preload"])
+    multiprocessing.forkserver.set_forkserver_preload(["conceptloop.worker.preload"])
     multiprocessing.forkserver.ensure_running()
 
-    from app import logs
-    from app.errors import explain
-    from worker.supervisor import Supervisor
+    from conceptloop.app import logs
+    from conceptloop.app.errors import explain
+    from conceptloop.worker.supervisor import Supervisor
 
     try:
         logs.configure()

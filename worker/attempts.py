@@ -3,10 +3,10 @@
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
-from app.database import now, transaction
-from app.jobs import service, workers
-from app.jobs.records import Job
-from app.settings import settings
+from conceptloop.app.database import now, transaction
+from conceptloop.app.jobs import service, workers
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.settings import settings
 
 MOST_SETBACKS = 10  # in a row, with no checkpoint between them
 _LONGEST_PAUSE = 30  # seconds; with the above, a job sits out an outage of three minutes

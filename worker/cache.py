@@ -7,8 +7,8 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from app import storage
-from app.settings import settings
+from conceptloop.app import storage
+from conceptloop.app.settings import settings
 
 _SLACK = 0.1  # of the limit: listing the cache is slow, so it is trimmed this far, and then left to fill
 _lock = threading.Lock()

@@ -7,9 +7,9 @@ import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from app import logs
-from app.errors import Refusal, explain
-from worker.execute import execute
+from conceptloop.app import logs
+from conceptloop.app.errors import Refusal, explain
+from conceptloop.worker.execute import execute
 
 LOST_DATABASE = 75  # exit status: the attempt could not even record how it ended
 
@@ -37,7 +37,7 @@ def describe_device(name: str, answer: Connection) -> None:
     """Send back what `name` stands for on this host, or why it cannot be used."""
     import torch
 
-    from conceptloop.classifier import pick_device
+    from conceptloop.runtime.devices import pick_device
 
     try:
         device = pick_device(name)

@@ -9,24 +9,24 @@ import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.database import lock, transaction
-from app.errors import Conflict
-from app.projects.pictures import png
-from app.projects.records import Image, Model, Project
-from app.review import gallery, service, shaping
-from app.review.records import Change, Concept, Extraction, MaskSet, Sighting, mask_set_key
-from conceptloop.census import SPECK
-from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset, sample_rows
-from conceptloop.effect import Pair, illustrate
-from conceptloop.examples import close_up
-from conceptloop.extraction import describe
-from conceptloop.findings import Finding
+from conceptloop.app import storage
+from conceptloop.app.database import lock, transaction
+from conceptloop.app.errors import Conflict
+from conceptloop.app.projects.pictures import png
+from conceptloop.app.projects.records import Image, Model, Project
+from conceptloop.app.review import gallery, service, shaping
+from conceptloop.app.review.records import Change, Concept, Extraction, MaskSet, Sighting, mask_set_key
+from conceptloop.concepts.effect import Pair, illustrate
+from conceptloop.concepts.examples import close_up
+from conceptloop.concepts.extraction import describe
+from conceptloop.concepts.findings import Finding
 from conceptloop.progress import Progress
-from worker.context import JobContext
-from worker.loading import load_classifier, load_dataset
-from worker.masks import Images, concept_masks, record_masks, write_masks
+from conceptloop.reliance.census import SPECK
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset, sample_rows
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.loading import load_classifier, load_dataset
+from conceptloop.worker.masks import Images, concept_masks, record_masks, write_masks
 
 QUICK_SAMPLE = 256  # images that a person waits for
 _CARRIERS = 24  # images with the thing that a sample should hold

@@ -10,13 +10,13 @@ from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.database import transaction
-from app.errors import Unavailable, explain
-from app.jobs import service
-from app.jobs.records import Job
-from app.projects.records import Project
-from worker import attempts
+from conceptloop.app import storage
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import Unavailable, explain
+from conceptloop.app.jobs import service
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Project
+from conceptloop.worker import attempts
 
 _REPORT_SECONDS = 0.5
 _PAUSE_SECONDS = 0.2

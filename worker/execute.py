@@ -4,13 +4,13 @@ import importlib
 import logging
 import traceback
 
-from app.database import transaction
-from app.errors import Unavailable, explain
-from app.jobs.records import Job
-from app.logs import redact
-from app.projects.records import Project
-from worker import attempts
-from worker.context import JobContext, Superseded
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import Unavailable, explain
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.logs import redact
+from conceptloop.app.projects.records import Project
+from conceptloop.worker import attempts
+from conceptloop.worker.context import JobContext, Superseded
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def _run(job_id: int, attempt: int, device: str) -> None:
         if job is None or job.attempt != attempt:
             raise Superseded
         context = JobContext(job, db.get_one(Project, job.project_id), device)
-    importlib.import_module(f"worker.jobs.{job.kind}").run(context, **job.arguments)
+    importlib.import_module(f"conceptloop.worker.jobs.{job.kind}").run(context, **job.arguments)
     if not context.finished:
         with context.finish():
             pass

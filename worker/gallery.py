@@ -7,19 +7,19 @@ from uuid import uuid4
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter, ImageOps
 
-from app import storage
-from app.projects.records import Project
-from app.review.decisions import Decision
-from app.review.records import Concept
-from app.runs.records import Gallery, Maps, Pair, picture_key
-from conceptloop.check import Checked, CheckPair
-from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset, sample_rows, take_turns
-from conceptloop.findings import Box
-from conceptloop.importance import sensitivity_maps
-from worker.context import JobContext
-from worker.loading import ImageRow
-from worker.masks import concept_masks
+from conceptloop.app import storage
+from conceptloop.app.projects.records import Project
+from conceptloop.app.review.decisions import Decision
+from conceptloop.app.review.records import Concept
+from conceptloop.app.runs.records import Gallery, Maps, Pair, picture_key
+from conceptloop.check.checking import Checked, CheckPair
+from conceptloop.concepts.findings import Box
+from conceptloop.reliance.importance import sensitivity_maps
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset, sample_rows, take_turns
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.loading import ImageRow
+from conceptloop.worker.masks import concept_masks
 
 _TILE = 256  # pixels on the longer side
 _WHOLE = (0.0, 0.0, 1.0, 1.0)

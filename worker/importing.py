@@ -11,23 +11,23 @@ from pathlib import Path
 from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.database import transaction
-from app.errors import Refusal, Unavailable
-from app.projects.limits import limits
-from app.projects.pictures import original, originals_key, pictures_key
-from app.projects.records import Image, Import, Project, Upload
-from app.projects.reports import SHOWN, Report
-from app.projects.requests import Source
+from conceptloop.app import storage
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import Refusal, Unavailable
+from conceptloop.app.projects.limits import limits
+from conceptloop.app.projects.pictures import original, originals_key, pictures_key
+from conceptloop.app.projects.records import Image, Import, Project, Upload
+from conceptloop.app.projects.reports import SHOWN, Report
+from conceptloop.app.projects.requests import Source
 from conceptloop.images.decode import Trait
 from conceptloop.images.entries import SPLITS, Entry, Listing, Skipped, plural, some
 from conceptloop.images.framing import Framing, Window
 from conceptloop.images.packs import Packed, pack
 from conceptloop.images.sources import File, open_path, open_zips
 from conceptloop.images.splits import Earlier, divide
-from worker import cache
-from worker.context import JobContext
-from worker.loading import project_images
+from conceptloop.worker import cache
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.loading import project_images
 
 SCALE_NOTE = "Images with more than 8 bits"
 _TRAITS: dict[Trait, str] = {

@@ -14,19 +14,20 @@ import torch
 from sqlalchemy import Row, select
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.errors import Refusal
-from app.projects.pictures import pictures_key
-from app.projects.records import Image, Model, Project
-from app.settings import settings
-from conceptloop.classifier import Classifier, pick_device
-from conceptloop.data import Dataset
+from conceptloop.app import storage
+from conceptloop.app.errors import Refusal
+from conceptloop.app.projects.pictures import pictures_key
+from conceptloop.app.projects.records import Image, Model, Project
+from conceptloop.app.settings import settings
 from conceptloop.images.framing import Size
 from conceptloop.models import catalog
 from conceptloop.models.networks import load_network, new_network, shaped_like
 from conceptloop.models.spec import ModelSpec, is_factory
 from conceptloop.models.weights import Tensors, read_checkpoint, to_safetensors
-from worker import cache
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset
+from conceptloop.runtime.devices import pick_device
+from conceptloop.worker import cache
 
 Device = torch.device | str
 ImageRow = Row  # an image's columns, at a tenth of a record's cost

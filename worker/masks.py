@@ -12,18 +12,26 @@ from sqlalchemy import select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.database import transaction
-from app.projects.records import Image, Model, Project
-from app.review.records import MAX_NUMBER, Concept, Extraction, Mask, MaskSet, mask_key, mask_set_key
-from app.review.service import active_concepts
-from conceptloop.data import Dataset, Rows
+from conceptloop.app import storage
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Image, Model, Project
+from conceptloop.app.review.records import (
+    MAX_NUMBER,
+    Concept,
+    Extraction,
+    Mask,
+    MaskSet,
+    mask_key,
+    mask_set_key,
+)
+from conceptloop.app.review.service import active_concepts
+from conceptloop.concepts.segmenter import Segmenter
 from conceptloop.errors import Refusal
 from conceptloop.progress import Progress, silent, stage
-from conceptloop.segmenter import Segmenter
-from worker import cache
-from worker.context import JobContext
-from worker.loading import ImageRow, load_classifier, load_dataset
+from conceptloop.runtime.data import Dataset, Rows
+from conceptloop.worker import cache
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.loading import ImageRow, load_classifier, load_dataset
 
 Images = Sequence[Image | ImageRow]
 

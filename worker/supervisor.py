@@ -18,13 +18,13 @@ from uuid import uuid4
 
 from sqlalchemy import delete
 
-from app.database import engine, transaction
-from app.errors import Refusal, explain
-from app.jobs import queue, workers
-from app.jobs.records import Worker
-from app.outages import outwait
-from app.settings import settings
-from worker import attempts, child
+from conceptloop.app.database import engine, transaction
+from conceptloop.app.errors import Refusal, explain
+from conceptloop.app.jobs import queue, workers
+from conceptloop.app.jobs.records import Worker
+from conceptloop.app.outages import outwait
+from conceptloop.app.settings import settings
+from conceptloop.worker import attempts, child
 
 log = logging.getLogger(__name__)
 processes = multiprocessing.get_context("forkserver")

@@ -8,21 +8,22 @@ from pathlib import Path
 import torch
 from pydantic import ValidationError
 
-from app.database import transaction
-from app.errors import Refusal
-from app.projects.records import Project
-from app.projects.requests import Choices, Order, Source
-from conceptloop.classifier import Classifier, pick_device
-from conceptloop.core import check_trainable
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import Refusal
+from conceptloop.app.projects.records import Project
+from conceptloop.app.projects.requests import Choices, Order, Source
 from conceptloop.images.entries import folded, some
 from conceptloop.images.framing import Framing, Size
 from conceptloop.models import catalog
 from conceptloop.models.networks import Built, load_network, new_network, with_new_head
 from conceptloop.models.spec import ModelSpec, Values, is_factory
 from conceptloop.models.weights import Checkpoint, read_checkpoint
-from worker import cache
-from worker.importing import find_upload
-from worker.loading import count_outputs, pretrained_for
+from conceptloop.repair.trainability import check_trainable
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.devices import pick_device
+from conceptloop.worker import cache
+from conceptloop.worker.importing import find_upload
+from conceptloop.worker.loading import count_outputs, pretrained_for
 
 
 @dataclass(frozen=True)

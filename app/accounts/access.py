@@ -9,12 +9,12 @@ from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBearer
 from sqlalchemy.orm import Session
 
-from app.accounts import service, tokens
-from app.accounts.records import ProjectRole, Role, User
-from app.errors import Forbidden, NotFound, NotSignedIn
-from app.projects.records import Project
-from app.settings import settings
-from app.web import Db
+from conceptloop.app.accounts import service, tokens
+from conceptloop.app.accounts.records import ProjectRole, Role, User
+from conceptloop.app.errors import Forbidden, NotFound, NotSignedIn
+from conceptloop.app.projects.records import Project
+from conceptloop.app.settings import settings
+from conceptloop.app.web import Db
 
 COOKIE = "conceptloop_session"
 

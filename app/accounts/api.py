@@ -2,9 +2,9 @@ from datetime import timedelta
 
 from fastapi import APIRouter, Request
 
-from app.accounts import access, invitations, schemas, service, sign_in, tokens
-from app.accounts.access import Administrator, CurrentUser, EngineerProject
-from app.web import Db
+from conceptloop.app.accounts import access, invitations, schemas, service, sign_in, tokens
+from conceptloop.app.accounts.access import Administrator, CurrentUser, EngineerProject
+from conceptloop.app.web import Db
 
 router = APIRouter(prefix="/api", tags=["Accounts"])
 

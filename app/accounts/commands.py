@@ -15,9 +15,9 @@ def sign_in_link(
     reset: Annotated[bool, typer.Option("--reset", help="The link asks for a new password.")] = False,
 ) -> None:
     """Print a link that signs someone in once. It is also how a locked-out administrator gets back in."""
-    from app.accounts import service, sign_in
-    from app.database import transaction
-    from app.settings import settings
+    from conceptloop.app.accounts import service, sign_in
+    from conceptloop.app.database import transaction
+    from conceptloop.app.settings import settings
 
     address = settings().public_url or f"http://127.0.0.1:{port}"
     with transaction() as db:
@@ -32,8 +32,8 @@ def token(
     days: Annotated[int, typer.Option(min=1, max=3650, help="Until it expires.")] = 90,
 ) -> None:
     """Print a new API token. The Account page lists and revokes them."""
-    from app.accounts import service, tokens
-    from app.database import transaction
+    from conceptloop.app.accounts import service, tokens
+    from conceptloop.app.database import transaction
 
     with transaction() as db:
         user = service.named_user(db, name) if name else service.local_user(db)

@@ -6,13 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 from sqlalchemy.orm import Session
 
-from app.accounts import access, invitations, sign_in, tokens
-from app.accounts.access import Visitor
-from app.accounts.records import Invitation, User
-from app.error_pages import render_form
-from app.errors import NotFound, Refusal
-from app.projects.records import Project
-from app.web import Db, redirect
+from conceptloop.app.accounts import access, invitations, sign_in, tokens
+from conceptloop.app.accounts.access import Visitor
+from conceptloop.app.accounts.records import Invitation, User
+from conceptloop.app.error_pages import render_form
+from conceptloop.app.errors import NotFound, Refusal
+from conceptloop.app.projects.records import Project
+from conceptloop.app.web import Db, redirect
 
 router = APIRouter()
 

@@ -5,12 +5,12 @@ from datetime import timedelta
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from app.accounts import service, sign_in, tokens
-from app.accounts.records import Invitation, Role, User
-from app.accounts.schemas import IssuedInvitation, NewInvitation, NewProjectInvitation
-from app.database import now
-from app.errors import NotFound
-from app.projects.records import Project
+from conceptloop.app.accounts import service, sign_in, tokens
+from conceptloop.app.accounts.records import Invitation, Role, User
+from conceptloop.app.accounts.schemas import IssuedInvitation, NewInvitation, NewProjectInvitation
+from conceptloop.app.database import now
+from conceptloop.app.errors import NotFound
+from conceptloop.app.projects.records import Project
 
 _GONE = "This invitation has been used, has expired or was withdrawn. Ask for a new link."
 _RANK: list[Role] = ["reviewer", "engineer", "administrator"]

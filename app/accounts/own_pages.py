@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Request, Response
 from sqlalchemy.orm import Session
 
-from app.accounts import access, schemas, service, sign_in, tokens
-from app.accounts.access import CurrentUser
-from app.accounts.records import User
-from app.error_pages import render_form
-from app.errors import Refusal
-from app.web import Db, redirect
+from conceptloop.app.accounts import access, schemas, service, sign_in, tokens
+from conceptloop.app.accounts.access import CurrentUser
+from conceptloop.app.accounts.records import User
+from conceptloop.app.error_pages import render_form
+from conceptloop.app.errors import Refusal
+from conceptloop.app.web import Db, redirect
 
 router = APIRouter(prefix="/account")
 

@@ -1,6 +1,6 @@
 from fastapi import APIRouter
 
-from app.accounts import entry_pages, own_pages, people_pages
+from conceptloop.app.accounts import entry_pages, own_pages, people_pages
 
 router = APIRouter()
 for part in (entry_pages, own_pages, people_pages):

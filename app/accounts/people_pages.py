@@ -7,12 +7,12 @@ import segno
 from fastapi import APIRouter, Form, Request, Response
 from sqlalchemy.orm import Session
 
-from app.accounts import access, invitations, schemas, service, sign_in
-from app.accounts.access import Administrator, CurrentUser, EngineerProject
-from app.error_pages import render_form
-from app.errors import Refusal
-from app.projects.records import Project
-from app.web import Db, redirect
+from conceptloop.app.accounts import access, invitations, schemas, service, sign_in
+from conceptloop.app.accounts.access import Administrator, CurrentUser, EngineerProject
+from conceptloop.app.error_pages import render_form
+from conceptloop.app.errors import Refusal
+from conceptloop.app.projects.records import Project
+from conceptloop.app.web import Db, redirect
 
 router = APIRouter()
 

@@ -4,7 +4,7 @@ from typing import Literal
 from sqlalchemy import ForeignKey, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.database import Base, now
+from conceptloop.app.database import Base, now
 
 Role = Literal["administrator", "engineer", "reviewer"]
 ProjectRole = Literal["engineer", "reviewer"]

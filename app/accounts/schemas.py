@@ -3,7 +3,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.accounts.records import ProjectRole, Role
+from conceptloop.app.accounts.records import ProjectRole, Role
 
 Label = Annotated[str, Field(max_length=80)]
 Days = Annotated[int, Field(ge=1, le=90, description="Until the link expires")]

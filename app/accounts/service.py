@@ -6,11 +6,11 @@ from sqlalchemy import delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from app.accounts import tokens
-from app.accounts.records import Invitation, Membership, ProjectRole, Role, User
-from app.database import lock
-from app.errors import Conflict, NotFound, Refusal
-from app.projects.records import Project
+from conceptloop.app.accounts import tokens
+from conceptloop.app.accounts.records import Invitation, Membership, ProjectRole, Role, User
+from conceptloop.app.database import lock
+from conceptloop.app.errors import Conflict, NotFound, Refusal
+from conceptloop.app.projects.records import Project
 
 LONGEST_NAME = 80
 FIRST_NAME = "admin"

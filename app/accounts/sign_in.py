@@ -8,10 +8,10 @@ from pwdlib import PasswordHash
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
-from app.accounts import service, tokens
-from app.accounts.records import SignInAttempt, User
-from app.database import now
-from app.errors import Forbidden, Refusal, TooManyAttempts
+from conceptloop.app.accounts import service, tokens
+from conceptloop.app.accounts.records import SignInAttempt, User
+from conceptloop.app.database import now
+from conceptloop.app.errors import Forbidden, Refusal, TooManyAttempts
 
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 10, 200
 WINDOW_MINUTES = 15

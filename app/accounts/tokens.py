@@ -7,9 +7,9 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, delete, or_, select
 from sqlalchemy.orm import Session
 
-from app.accounts.records import Purpose, Token, User
-from app.database import now
-from app.errors import NotFound
+from conceptloop.app.accounts.records import Purpose, Token, User
+from conceptloop.app.database import now
+from conceptloop.app.errors import NotFound
 
 LINK_LIFE = timedelta(days=1)
 SPENT = "This link has been used or has expired. Ask for a new one."

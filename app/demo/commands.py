@@ -8,7 +8,7 @@ commands = typer.Typer()
 @commands.command(rich_help_panel="Run")
 def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000) -> None:
     """Serve, with a demo project: drawn metal parts, and a model that has learnt a shortcut."""
-    from app.demo.service import ensure_demo
-    from app.operations.serving import serve
+    from conceptloop.app.demo.service import ensure_demo
+    from conceptloop.app.operations.serving import serve
 
     serve("127.0.0.1", port, landing=f"/projects/{ensure_demo()}/demo")

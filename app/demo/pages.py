@@ -1,13 +1,13 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
-from app.accounts.access import EngineerProject
-from app.demo.service import NAME, PHOTO
-from app.errors import NotFound
-from app.projects.pictures import png
-from app.projects.service import imports_of
-from app.review.service import last_extraction, newest_extraction
-from app.web import Db, immutable, redirect, render
+from conceptloop.app.accounts.access import EngineerProject
+from conceptloop.app.demo.service import NAME, PHOTO
+from conceptloop.app.errors import NotFound
+from conceptloop.app.projects.pictures import png
+from conceptloop.app.projects.service import imports_of
+from conceptloop.app.review.service import last_extraction, newest_extraction
+from conceptloop.app.web import Db, immutable, redirect, render
 from conceptloop.synthetic import draw_part
 
 router = APIRouter(prefix="/projects/{project_id}/demo")

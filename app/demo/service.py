@@ -2,14 +2,14 @@
 
 from sqlalchemy import select
 
-from app.accounts.service import local_user
-from app.database import transaction
-from app.errors import Conflict
-from app.projects.records import Project
-from app.projects.requests import Choices, Source
-from app.projects.service import create_project
-from app.settings import settings
-from app.terminal import say
+from conceptloop.app.accounts.service import local_user
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import Conflict
+from conceptloop.app.projects.records import Project
+from conceptloop.app.projects.requests import Choices, Source
+from conceptloop.app.projects.service import create_project
+from conceptloop.app.settings import settings
+from conceptloop.app.terminal import say
 from conceptloop.synthetic import CLASSES, write_parts
 
 NAME = "demo"

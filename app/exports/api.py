@@ -1,12 +1,12 @@
 from fastapi import APIRouter, Response
 
-from app import storage
-from app.accounts.access import EngineerProject
-from app.exports import service, tables
-from app.exports.tables import RatingRow, ResultRow
-from app.jobs.schemas import JobStatus, status_of
-from app.runs.service import finished_run
-from app.web import Db, download
+from conceptloop.app import storage
+from conceptloop.app.accounts.access import EngineerProject
+from conceptloop.app.exports import service, tables
+from conceptloop.app.exports.tables import RatingRow, ResultRow
+from conceptloop.app.jobs.schemas import JobStatus, status_of
+from conceptloop.app.runs.service import finished_run
+from conceptloop.app.web import Db, download
 from conceptloop.models.usage import Format
 
 router = APIRouter(prefix="/api/projects/{project_id}", tags=["Export"])

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from app.errors import Refusal
-from app.terminal import AsJson, print_json, say
+from conceptloop.app.errors import Refusal
+from conceptloop.app.terminal import AsJson, print_json, say
 
 commands = typer.Typer()
 
@@ -28,9 +28,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a repaired model, its report, the masks or the ratings to files."""
-    from app.database import transaction
-    from app.exports import files, service, tables
-    from app.projects.service import find_project
+    from conceptloop.app.database import transaction
+    from conceptloop.app.exports import files, service, tables
+    from conceptloop.app.projects.service import find_project
 
     asked = [path for path in (weights, onnx, masks, report, ratings, results) if path]
     if not asked:
@@ -42,7 +42,7 @@ def export(
         if chosen and weights:
             contents[weights] = service.weights(chosen, weights.name)
         if chosen and report:
-            from app.runs.report import report_html  # it brings the web framework with it
+            from conceptloop.app.runs.report import report_html  # it brings the web framework with it
 
             contents[report] = report_html(chosen).encode()
         if chosen and results:

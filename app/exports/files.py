@@ -7,13 +7,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from app import storage
-from app.exports import tables
-from app.jobs.records import Job
-from app.jobs.service import wait
-from app.projects.records import Project
-from app.runs.records import Run
-from app.runs.results import results
+from conceptloop.app import storage
+from conceptloop.app.exports import tables
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.jobs.waiting import wait
+from conceptloop.app.projects.records import Project
+from conceptloop.app.runs.records import Run
+from conceptloop.app.runs.results import results
 
 
 def verdict_line(project: Project, run: Run) -> str:

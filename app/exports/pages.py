@@ -1,10 +1,10 @@
 from fastapi import APIRouter, Request, Response
 
-from app.accounts.access import EngineerProject
-from app.exports import service
-from app.review.service import newest_extraction
-from app.runs.service import best_run, finished_run
-from app.web import Db, redirect, render
+from conceptloop.app.accounts.access import EngineerProject
+from conceptloop.app.exports import service
+from conceptloop.app.review.service import newest_extraction
+from conceptloop.app.runs.service import best_run, finished_run
+from conceptloop.app.web import Db, redirect, render
 
 router = APIRouter(prefix="/projects/{project_id}/export")
 

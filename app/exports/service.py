@@ -6,15 +6,15 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.database import lock
-from app.errors import Conflict, NotFound
-from app.jobs import service as jobs
-from app.jobs.records import Job
-from app.projects.records import Image, Project
-from app.review.service import active_concepts, require_extraction
-from app.runs.records import Run
-from app.runs.service import best_run, finished_run, outcome_of
+from conceptloop.app import storage
+from conceptloop.app.database import lock
+from conceptloop.app.errors import Conflict, NotFound
+from conceptloop.app.jobs import service as jobs
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Image, Project
+from conceptloop.app.review.service import active_concepts, require_extraction
+from conceptloop.app.runs.records import Run
+from conceptloop.app.runs.service import best_run, finished_run, outcome_of
 from conceptloop.models import usage
 
 _KINDS = ("export_onnx", "export_masks")

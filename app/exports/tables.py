@@ -7,12 +7,12 @@ from pydantic import BaseModel, Field, TypeAdapter
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.projects.records import Project
-from app.review.answers import Answer, wording
-from app.review.records import Concept, Extraction, Rating
-from app.runs.records import Run
-from app.runs.results import results
-from app.spreadsheet import to_csv
+from conceptloop.app.projects.records import Project
+from conceptloop.app.review.answers import Answer, wording
+from conceptloop.app.review.records import Concept, Extraction, Rating
+from conceptloop.app.runs.records import Run
+from conceptloop.app.runs.results import results
+from conceptloop.app.spreadsheet import to_csv
 
 
 class RatingRow(BaseModel):

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from app.accounts import access
-from app.accounts.access import CurrentUser
-from app.errors import Forbidden, NotFound
-from app.jobs.records import Job
-from app.web import Db
+from conceptloop.app.accounts import access
+from conceptloop.app.accounts.access import CurrentUser
+from conceptloop.app.errors import Forbidden, NotFound
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.web import Db
 
 
 def _member_job(job_id: int, request: Request, db: Db, user: CurrentUser) -> Job:

@@ -1,10 +1,10 @@
 from fastapi import APIRouter, Request
 
-from app.accounts.access import Engineer
-from app.jobs import overview, service
-from app.jobs.access import EngineerJob, MemberJob, SteerableJob
-from app.jobs.schemas import JobLog, JobStatus, LogEntry, WorkerStatus, status_of
-from app.web import Db
+from conceptloop.app.accounts.access import Engineer
+from conceptloop.app.jobs import overview, service
+from conceptloop.app.jobs.access import EngineerJob, MemberJob, SteerableJob
+from conceptloop.app.jobs.schemas import JobLog, JobStatus, LogEntry, WorkerStatus, status_of
+from conceptloop.app.web import Db
 
 router = APIRouter(prefix="/api", tags=["Jobs"])
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from app.errors import Refusal
-from app.jobs import local_worker
+from conceptloop.app.errors import Refusal
+from conceptloop.app.jobs import local_worker
 
 commands = typer.Typer()
 
@@ -29,8 +29,8 @@ def worker(
 
 
 def _check() -> None:
-    from app.database import transaction
-    from app.jobs.workers import living
+    from conceptloop.app.database import transaction
+    from conceptloop.app.jobs.workers import living
 
     with transaction() as db:
         if socket.gethostname() not in [worker.host for worker in living(db)]:

@@ -4,8 +4,8 @@ import subprocess
 import sys
 from typing import IO
 
-# -P keeps the current folder off the import path: users' own projects often have an `app` or a `worker`.
-COMMAND = [sys.executable, "-P", "-m", "worker"]
+# -P keeps the current folder off the import path: a user's file there must not stand in for a library.
+COMMAND = [sys.executable, "-P", "-m", "conceptloop.worker"]
 
 
 def start(log: IO[bytes] | None = None) -> subprocess.Popen[bytes]:

@@ -3,10 +3,10 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.accounts.records import Membership, User
-from app.jobs import workers
-from app.jobs.records import Job
-from app.jobs.schemas import WorkerStatus
+from conceptloop.app.accounts.records import Membership, User
+from conceptloop.app.jobs import workers
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.jobs.schemas import WorkerStatus
 
 LIMIT = 100
 

@@ -1,11 +1,11 @@
 from fastapi import APIRouter, Request, Response
 
-from app.accounts import service as accounts
-from app.accounts.access import Engineer
-from app.jobs import overview, service
-from app.jobs.access import EngineerJob
-from app.projects.records import Project
-from app.web import Db, render
+from conceptloop.app.accounts import service as accounts
+from conceptloop.app.accounts.access import Engineer
+from conceptloop.app.jobs import overview, service
+from conceptloop.app.jobs.access import EngineerJob
+from conceptloop.app.projects.records import Project
+from conceptloop.app.web import Db, render
 
 router = APIRouter()
 

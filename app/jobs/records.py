@@ -4,7 +4,7 @@ from typing import Any, Literal
 from sqlalchemy import ForeignKey, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.database import Base, Json, now
+from conceptloop.app.database import Base, Json, now
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 

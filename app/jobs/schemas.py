@@ -4,8 +4,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.orm import Session
 
-from app.jobs import service, workers
-from app.jobs.records import Job, State
+from conceptloop.app.jobs import service, workers
+from conceptloop.app.jobs.records import Job, State
 
 
 class JobStatus(BaseModel):

@@ -6,13 +6,13 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app.database import lock, now
-from app.errors import Conflict
-from app.jobs.records import Job, LogLine, State
+from conceptloop.app.database import lock, now
+from conceptloop.app.errors import Conflict
+from conceptloop.app.jobs.records import Job, LogLine, State
 
 
 def enqueue(db: Session, kind: str, project_id: int, *, quick: bool = False, **arguments: Any) -> Job:
-    """Have a worker call `worker.jobs.<kind>.run(job, **arguments)` once `db` commits."""
+    """Have a worker call `conceptloop.worker.jobs.<kind>.run(job, **arguments)` once `db` commits."""
     job = Job(project_id=project_id, kind=kind, quick=quick, arguments=arguments)
     db.add(job)
     db.flush()
@@ -22,7 +22,9 @@ def enqueue(db: Session, kind: str, project_id: int, *, quick: bool = False, **a
 
 def queue_attempt(db: Session, job: Job, why: str, *, delay: float = 0) -> None:
     """Queue a new attempt. From here on, no earlier one can write."""
-    from app.jobs import queue  # importing DBOS takes half a second, which most commands can spare
+    from conceptloop.app.jobs import (
+        queue,  # importing DBOS takes half a second, which most commands can spare
+    )
 
     job.attempt += 1
     job.state, job.worker_id, job.seconds_left, job.message = "queued", None, None, ""
@@ -73,10 +75,3 @@ def place_in_queue(db: Session, job: Job) -> int | None:
 
 def log_of(db: Session, job: Job) -> list[LogLine]:
     return list(db.scalars(select(LogLine).where(LogLine.job_id == job.id).order_by(LogLine.id)))
-
-
-def wait(job_id: int) -> dict[str, Any]:
-    """For commands: show progress until the job ends. Returns its result, or raises its error."""
-    from app.jobs.waiting import watch
-
-    return watch(job_id)

@@ -8,13 +8,13 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from app.database import transaction
-from app.errors import NotFound, Refusal
-from app.jobs import local_worker, service, workers
-from app.jobs.records import Job
-from app.outages import outwait
-from app.settings import settings
-from app.terminal import say
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import NotFound, Refusal
+from conceptloop.app.jobs import local_worker, service, workers
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.outages import outwait
+from conceptloop.app.settings import settings
+from conceptloop.app.terminal import say
 
 _POLL_SECONDS = 0.1
 _temporary: list[subprocess.Popen[bytes]] = []  # at most one
@@ -44,7 +44,8 @@ def stop_temporary_worker() -> None:
         local_worker.stop(_temporary.pop())
 
 
-def watch(job_id: int) -> dict[str, Any]:
+def wait(job_id: int) -> dict[str, Any]:
+    """Shows progress until the job ends. Returns its result, or raises its error."""
     try:
         job = _show_progress(job_id)
     except KeyboardInterrupt:

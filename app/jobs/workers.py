@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app.database import now
-from app.jobs.records import Worker
-from app.settings import settings
+from conceptloop.app.database import now
+from conceptloop.app.jobs.records import Worker
+from conceptloop.app.settings import settings
 
 
 def database_time(db: Session) -> datetime:

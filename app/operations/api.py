@@ -3,9 +3,9 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from app import storage
-from app.jobs import workers
-from app.web import Db
+from conceptloop.app import storage
+from conceptloop.app.jobs import workers
+from conceptloop.app.web import Db
 
 router = APIRouter(prefix="/health", tags=["Health"])
 

@@ -14,13 +14,13 @@ from pathlib import Path
 from sqlalchemy import Connection, Engine, Table, column, create_engine, exc, func, select, table
 from sqlalchemy.sql import TableClause
 
-from app import storage
-from app.database import Json, all_tables, engine, transaction
-from app.errors import Conflict, Refusal
-from app.jobs import service
-from app.jobs.records import Job
-from app.migrate import migrate
-from app.settings import settings
+from conceptloop.app import storage
+from conceptloop.app.database import Json, all_tables, engine, transaction
+from conceptloop.app.errors import Conflict, Refusal
+from conceptloop.app.jobs import service
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.migrate import migrate
+from conceptloop.app.settings import settings
 
 _RECORDS, _FILES = "records.db", "files/"
 _LEFT_OUT = {"workers", "sign_in_attempts"}  # they describe the moment, not the data

@@ -15,7 +15,7 @@ def serve(
     worker: Annotated[bool, typer.Option(help="Run a worker beside the server.")] = True,
 ) -> None:
     """Start the server and one worker, and print a sign-in link."""
-    from app.operations import serving
+    from conceptloop.app.operations import serving
 
     serving.serve(host, port, worker=worker)
 
@@ -23,7 +23,7 @@ def serve(
 @commands.command(rich_help_panel="Administer")
 def backup(file: Annotated[Path, typer.Argument(help="The zip file to write.")]) -> None:
     """Write all records and files to one zip file. Safe while the server runs."""
-    from app.operations import archive
+    from conceptloop.app.operations import archive
 
     counts = archive.backup(file)
     print(f"Wrote {counts.records:,} records and {counts.files:,} files to {file}.")
@@ -32,7 +32,7 @@ def backup(file: Annotated[Path, typer.Argument(help="The zip file to write.")])
 @commands.command(rich_help_panel="Administer")
 def restore(file: Annotated[Path, typer.Argument(help="A zip file that `backup` wrote.")]) -> None:
     """Load a backup into an empty installation, on either database and either storage."""
-    from app.operations import archive
+    from conceptloop.app.operations import archive
 
     counts = archive.restore(file)
     print(f"Restored {counts.records:,} records and {counts.files:,} files.")

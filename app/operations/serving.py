@@ -9,8 +9,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from app.errors import Refusal
-from app.jobs import local_worker
+from conceptloop.app.errors import Refusal
+from conceptloop.app.jobs import local_worker
 
 
 def serve(host: str, port: int, *, worker: bool = True, landing: str = "/") -> None:
@@ -18,9 +18,9 @@ def serve(host: str, port: int, *, worker: bool = True, landing: str = "/") -> N
     gc.disable()  # starting makes millions of objects and next to no garbage
     import uvicorn
 
-    from app import logs, storage
-    from app.outages import outwait
-    from app.server import create_app
+    from conceptloop.app import logs, storage
+    from conceptloop.app.outages import outwait
+    from conceptloop.app.server import create_app
 
     logs.configure()
     listener = _listen(host, port)
@@ -41,9 +41,11 @@ def serve(host: str, port: int, *, worker: bool = True, landing: str = "/") -> N
 
 def _warm_up() -> None:
     """What the first page need not wait for, and no later one should."""
-    from app.web import templates
+    from conceptloop.app.web import templates
 
-    importlib.import_module("app.jobs.queue")  # or the first job would wait for it while it holds a lock
+    importlib.import_module(
+        "conceptloop.app.jobs.queue"
+    )  # or the first job would wait for it while it holds a lock
     for name in templates.list_templates(["html"]):
         templates.get_template(name)
     gc.collect()
@@ -63,9 +65,9 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _announce(host: str, port: int, landing: str) -> None:
-    from app.accounts import service, sign_in
-    from app.database import transaction
-    from app.settings import settings
+    from conceptloop.app.accounts import service, sign_in
+    from conceptloop.app.database import transaction
+    from conceptloop.app.settings import settings
 
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     address = settings().public_url or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")

@@ -4,14 +4,14 @@ from fastapi import APIRouter, BackgroundTasks, Depends, Request, Response, Uplo
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
 
-from app.accounts import access
-from app.accounts.access import CurrentUser, Engineer, EngineerProject, ReviewerProject
-from app.accounts.service import projects_of
-from app.database import transaction
-from app.errors import Forbidden
-from app.jobs.schemas import JobStatus, status_of
-from app.projects import pictures, service, trials, uploads
-from app.projects.schemas import (
+from conceptloop.app.accounts import access
+from conceptloop.app.accounts.access import CurrentUser, Engineer, EngineerProject, ReviewerProject
+from conceptloop.app.accounts.service import projects_of
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import Forbidden
+from conceptloop.app.jobs.schemas import JobStatus, status_of
+from conceptloop.app.projects import pictures, service, trials, uploads
+from conceptloop.app.projects.schemas import (
     Correction,
     ImportOut,
     ModelOut,
@@ -22,8 +22,8 @@ from app.projects.schemas import (
     Trial,
     UploadOut,
 )
-from app.spreadsheet import to_csv
-from app.web import Db, download, immutable
+from conceptloop.app.spreadsheet import to_csv
+from conceptloop.app.web import Db, download, immutable
 from conceptloop.images.entries import Skipped
 
 router = APIRouter(prefix="/api", tags=["Projects"])

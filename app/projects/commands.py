@@ -3,11 +3,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.errors import Refusal
-from app.terminal import AsJson, print_json
+from conceptloop.app.errors import Refusal
+from conceptloop.app.terminal import AsJson, print_json
 
 if TYPE_CHECKING:
-    from app.projects.requests import Choices, Source, Start
+    from conceptloop.app.projects.requests import Choices, Source, Start
 
 commands = typer.Typer()
 _PANEL = "Projects"
@@ -58,13 +58,12 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Import images and a model. Without --weights, a model is trained from pretrained weights."""
-    from app.accounts.service import local_user
-    from app.database import transaction
-    from app.jobs.service import wait
-    from app.jobs.waiting import ensure_worker
-    from app.projects import service
-    from app.projects.printing import show_import
-    from app.projects.records import Project
+    from conceptloop.app.accounts.service import local_user
+    from conceptloop.app.database import transaction
+    from conceptloop.app.jobs.waiting import ensure_worker, wait
+    from conceptloop.app.projects import service
+    from conceptloop.app.projects.printing import show_import
+    from conceptloop.app.projects.records import Project
 
     choices, found, given = _choices(context), _local(images), _local(weights) if weights else None
     ensure_worker()
@@ -102,11 +101,11 @@ def correct(
     as_json: AsJson = False,
 ) -> None:
     """Change a project's model settings. Once concepts are rated, the result is a new project."""
-    from app.accounts.service import local_user
-    from app.database import transaction
-    from app.jobs.service import wait
-    from app.projects import service
-    from app.projects.printing import show_import
+    from conceptloop.app.accounts.service import local_user
+    from conceptloop.app.database import transaction
+    from conceptloop.app.jobs.waiting import wait
+    from conceptloop.app.projects import service
+    from conceptloop.app.projects.printing import show_import
 
     changes, given = _choices(context), _local(weights) if weights else None
     if not (fix or given or changes.model_fields_set):
@@ -130,11 +129,11 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add photos. They join the next run; earlier runs keep the images that they had."""
-    from app.accounts.service import local_user
-    from app.database import transaction
-    from app.jobs.service import wait
-    from app.projects import service
-    from app.projects.printing import show_import
+    from conceptloop.app.accounts.service import local_user
+    from conceptloop.app.database import transaction
+    from conceptloop.app.jobs.waiting import wait
+    from conceptloop.app.projects import service
+    from conceptloop.app.projects.printing import show_import
 
     with transaction() as db:
         project = service.find_project(db, name)
@@ -146,9 +145,9 @@ def add(
 @commands.command("try", rich_help_panel=_PANEL)
 def try_image(name: Name, photo: Path, as_json: AsJson = False) -> None:
     """Show the teacher's and the best student's predictions for a photo, and its concepts."""
-    from app.database import transaction
-    from app.jobs.service import wait
-    from app.projects import service, trials
+    from conceptloop.app.database import transaction
+    from conceptloop.app.jobs.waiting import wait
+    from conceptloop.app.projects import service, trials
 
     with transaction() as db:
         project = service.find_project(db, name)
@@ -168,8 +167,8 @@ def try_image(name: Name, photo: Path, as_json: AsJson = False) -> None:
 @commands.command(rich_help_panel=_PANEL)
 def rename(name: Name, new_name: str) -> None:
     """Rename a project."""
-    from app.database import transaction
-    from app.projects import service
+    from conceptloop.app.database import transaction
+    from conceptloop.app.projects import service
 
     with transaction() as db:
         service.rename(db, service.find_project(db, name), new_name)
@@ -178,8 +177,8 @@ def rename(name: Name, new_name: str) -> None:
 @commands.command(rich_help_panel=_PANEL)
 def delete(name: Name, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:
     """Delete a project with its images, models, ratings and runs."""
-    from app.database import transaction
-    from app.projects import service
+    from conceptloop.app.database import transaction
+    from conceptloop.app.projects import service
 
     with transaction() as db:
         count = service.find_project(db, name).image_count
@@ -191,7 +190,7 @@ def delete(name: Name, yes: Annotated[bool, typer.Option("--yes", help="Do not a
 
 
 def _local(path: Path) -> "Source":
-    from app.projects.requests import Source
+    from conceptloop.app.projects.requests import Source
 
     if not path.exists():
         raise Refusal(f"There is no file or folder {path}.")
@@ -200,7 +199,7 @@ def _local(path: Path) -> "Source":
 
 def _choices(context: typer.Context) -> "Choices":
     """The options that are model settings."""
-    from app.projects.typed import parse_choices
+    from conceptloop.app.projects.typed import parse_choices
     from conceptloop.models.spec import is_factory
 
     typed = dict(context.params)

@@ -1,6 +1,6 @@
 """The limits on an import, as the settings give them."""
 
-from app.settings import settings
+from conceptloop.app.settings import settings
 from conceptloop.images.limits import Limits
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.jobs.records import Job
-from app.projects import service
-from app.projects.records import Image, Import, Project
-from app.projects.reports import Report, Score
-from app.review.records import Extraction
-from app.review.service import last_extraction
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects import service
+from conceptloop.app.projects.records import Image, Import, Project
+from conceptloop.app.projects.reports import Report, Score
+from conceptloop.app.review.records import Extraction
+from conceptloop.app.review.service import last_extraction
 from conceptloop.images.splits import empty_cells
 
 _SAMPLED_CLASSES = 8

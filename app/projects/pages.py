@@ -2,16 +2,22 @@ from typing import Annotated
 
 from fastapi import APIRouter, BackgroundTasks, Depends, Form, Request, Response, UploadFile
 
-from app.accounts.access import CurrentUser, Engineer, EngineerProject, ReviewerProject, is_engineer
-from app.accounts.service import projects_of
-from app.errors import Refusal
-from app.projects import api, service, trials
-from app.projects.limits import upload_limit
-from app.projects.overview import covers, overview
-from app.projects.requests import Choices, Source, Start
-from app.projects.typed import as_text, parse_choices
-from app.review.service import newest_extraction
-from app.web import Db, redirect, render
+from conceptloop.app.accounts.access import (
+    CurrentUser,
+    Engineer,
+    EngineerProject,
+    ReviewerProject,
+    is_engineer,
+)
+from conceptloop.app.accounts.service import projects_of
+from conceptloop.app.errors import Refusal
+from conceptloop.app.projects import api, service, trials
+from conceptloop.app.projects.limits import upload_limit
+from conceptloop.app.projects.overview import covers, overview
+from conceptloop.app.projects.requests import Choices, Source, Start
+from conceptloop.app.projects.typed import as_text, parse_choices
+from conceptloop.app.review.service import newest_extraction
+from conceptloop.app.web import Db, redirect, render
 
 router = APIRouter()
 Field = Annotated[str, Form()]

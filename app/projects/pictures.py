@@ -6,8 +6,8 @@ import math
 import numpy as np
 import PIL.Image
 
-from app import storage
-from app.projects.records import Image, Project
+from conceptloop.app import storage
+from conceptloop.app.projects.records import Image, Project
 from conceptloop.images.decode import decode
 
 

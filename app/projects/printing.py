@@ -3,11 +3,11 @@
 import shlex
 from dataclasses import asdict
 
-from app.database import transaction
-from app.projects.overview import matrix_of, notes_of
-from app.projects.records import Import, Project
-from app.projects.reports import Report, Score
-from app.terminal import print_json, say
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.overview import matrix_of, notes_of
+from conceptloop.app.projects.records import Import, Project
+from conceptloop.app.projects.reports import Report, Score
+from conceptloop.app.terminal import print_json, say
 from conceptloop.images.entries import plural
 
 

@@ -7,11 +7,11 @@ from typing import Literal
 from sqlalchemy import ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.database import Base, Json, now
-from app.errors import Conflict
-from app.jobs.records import Job
-from app.projects.reports import Report
-from app.projects.requests import Order
+from conceptloop.app.database import Base, Json, now
+from conceptloop.app.errors import Conflict
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.reports import Report
+from conceptloop.app.projects.requests import Order
 from conceptloop.images.entries import Skipped
 from conceptloop.images.framing import Size
 from conceptloop.models.spec import ModelSpec

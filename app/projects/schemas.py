@@ -3,9 +3,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from app.jobs.records import State
-from app.projects.reports import Report
-from app.projects.requests import Choices, Source, Start, Text
+from conceptloop.app.jobs.records import State
+from conceptloop.app.projects.reports import Report
+from conceptloop.app.projects.requests import Choices, Source, Start, Text
 from conceptloop.models.spec import ModelSpec
 
 

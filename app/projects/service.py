@@ -8,16 +8,16 @@ from typing import Literal
 from sqlalchemy import delete, exists, select
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.accounts import service as accounts
-from app.accounts.records import User
-from app.database import lock
-from app.errors import Conflict, Forbidden, NotFound, Refusal
-from app.jobs import service as jobs
-from app.jobs.records import Job
-from app.projects.records import Image, Import, Project, Upload
-from app.projects.requests import Choices, Order, Source, Start
-from app.review.records import Concept, Rating
+from conceptloop.app import storage
+from conceptloop.app.accounts import service as accounts
+from conceptloop.app.accounts.records import User
+from conceptloop.app.database import lock
+from conceptloop.app.errors import Conflict, Forbidden, NotFound, Refusal
+from conceptloop.app.jobs import service as jobs
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Image, Import, Project, Upload
+from conceptloop.app.projects.requests import Choices, Order, Source, Start
+from conceptloop.app.review.records import Concept, Rating
 from conceptloop.images.entries import some
 from conceptloop.models.spec import is_factory
 

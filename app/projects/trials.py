@@ -4,14 +4,14 @@ import uuid
 
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.errors import NotFound, Refusal
-from app.jobs import service as jobs
-from app.jobs.records import Job
-from app.projects.limits import limits
-from app.projects.records import Project
-from app.projects.schemas import Region, Trial
-from app.runs.service import best_run
+from conceptloop.app import storage
+from conceptloop.app.errors import NotFound, Refusal
+from conceptloop.app.jobs import service as jobs
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.limits import limits
+from conceptloop.app.projects.records import Project
+from conceptloop.app.projects.schemas import Region, Trial
+from conceptloop.app.runs.service import best_run
 from conceptloop.images.decode import Unreadable, check_header
 
 LARGEST_PHOTO = 200 * 10**6  # bytes

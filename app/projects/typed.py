@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from app.errors import Refusal
-from app.projects.requests import Choices
+from conceptloop.app.errors import Refusal
+from conceptloop.app.projects.requests import Choices
 
 _FORMS = {
     "arch": "it is too long",

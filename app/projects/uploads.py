@@ -19,12 +19,12 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.database import now, transaction
-from app.errors import Refusal, TooLarge
-from app.projects.limits import limits, upload_limit
-from app.projects.records import Upload
-from app.settings import settings
+from conceptloop.app import storage
+from conceptloop.app.database import now, transaction
+from conceptloop.app.errors import Refusal, TooLarge
+from conceptloop.app.projects.limits import limits, upload_limit
+from conceptloop.app.projects.records import Upload
+from conceptloop.app.settings import settings
 from conceptloop.images.limits import in_units
 from conceptloop.images.sources import safe_path
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
-from app.accounts.access import CurrentUser
-from app.web import render
+from conceptloop.app.accounts.access import CurrentUser
+from conceptloop.app.web import render
 
 router = APIRouter()
 

@@ -3,13 +3,13 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.accounts.records import Membership, User
-from app.review import service
-from app.review.answers import Answer, alphas, disputed
-from app.review.concepts import arrange
-from app.review.decisions import Decision, decisions
-from app.review.records import Extraction
-from app.review.schemas import AgreementOut, ReviewerProgress
+from conceptloop.app.accounts.records import Membership, User
+from conceptloop.app.review import service
+from conceptloop.app.review.answers import Answer, alphas, disputed
+from conceptloop.app.review.concepts import arrange
+from conceptloop.app.review.decisions import Decision, decisions
+from conceptloop.app.review.records import Extraction
+from conceptloop.app.review.schemas import AgreementOut, ReviewerProgress
 
 
 def agreement(db: Session, extraction: Extraction) -> AgreementOut:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Literal
 
-from conceptloop.options import FLAG_LIMIT
+from conceptloop.ratings.guidance import FLAG_LIMIT
 
 Answer = float | Literal["fine", "unsure"]  # a number is the importance that the concept should have
 

@@ -2,14 +2,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Response
 
-from app import storage
-from app.accounts.access import CurrentUser, EngineerProject, ReviewerProject
-from app.projects.service import find_image
-from app.review import concepts, gallery, schemas, service, shaping
-from app.review.agreement import agreement
-from app.review.concepts import Viewer
-from app.review.records import Concept
-from app.web import Db, immutable
+from conceptloop.app import storage
+from conceptloop.app.accounts.access import CurrentUser, EngineerProject, ReviewerProject
+from conceptloop.app.projects.service import find_image
+from conceptloop.app.review import concepts, gallery, schemas, service, shaping
+from conceptloop.app.review.agreement import agreement
+from conceptloop.app.review.concepts import Viewer
+from conceptloop.app.review.records import Concept
+from conceptloop.app.web import Db, immutable
 
 router = APIRouter(prefix="/api/projects/{project_id}", tags=["Review"])
 _PNG: dict = {"response_class": Response, "responses": {200: {"content": {"image/png": {}}}}}

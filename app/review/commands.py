@@ -2,11 +2,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.errors import Refusal
-from app.terminal import AsJson, print_json, say
+from conceptloop.app.errors import Refusal
+from conceptloop.app.terminal import AsJson, print_json, say
 
 if TYPE_CHECKING:
-    from app.review.answers import Answer
+    from conceptloop.app.review.answers import Answer
 
 commands = typer.Typer()
 Name = Annotated[str, typer.Argument(help="The project's name.")]
@@ -22,14 +22,14 @@ def extract(
     as_json: AsJson = False,
 ) -> None:
     """Find the concepts that the model relies on."""
-    from app.accounts.service import local_user
-    from app.database import transaction
-    from app.jobs import waiting
-    from app.jobs.service import wait
-    from app.projects.service import find_project
-    from app.review import service
-    from app.review.concepts import Viewer, review
-    from app.runs.service import best_run
+    from conceptloop.app.accounts.service import local_user
+    from conceptloop.app.database import transaction
+    from conceptloop.app.jobs import waiting
+    from conceptloop.app.jobs.waiting import wait
+    from conceptloop.app.projects.service import find_project
+    from conceptloop.app.review import service
+    from conceptloop.app.review.concepts import Viewer, review
+    from conceptloop.app.runs.service import best_run
 
     with transaction() as db:
         project, model = find_project(db, name), None
@@ -82,12 +82,12 @@ def rate(
     ],
 ) -> None:
     """Rate concepts of the newest extraction."""
-    from app.accounts.service import local_user
-    from app.database import transaction
-    from app.projects.service import find_project
-    from app.review import answers, service
-    from app.review.decisions import tallies
-    from app.review.sentences import outcome_sentence
+    from conceptloop.app.accounts.service import local_user
+    from conceptloop.app.database import transaction
+    from conceptloop.app.projects.service import find_project
+    from conceptloop.app.review import answers, service
+    from conceptloop.app.review.decisions import tallies
+    from conceptloop.app.review.sentences import outcome_sentence
 
     given = dict(map(_parse, ratings))
     with transaction() as db:

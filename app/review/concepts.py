@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
-from app.accounts.access import is_engineer
-from app.accounts.records import User
-from app.errors import Forbidden, NotFound
-from app.projects.records import Project
-from app.review import service
-from app.review.decisions import Tally, tallies
-from app.review.records import Concept, Extraction, mask_set_key
-from app.review.schemas import ConceptOut, ExtractionOut, PairOut, Revealed, ReviewOut
-from app.review.sentences import effect_sentence, outcome_sentence, seen_sentence
+from conceptloop.app.accounts.access import is_engineer
+from conceptloop.app.accounts.records import User
+from conceptloop.app.errors import Forbidden, NotFound
+from conceptloop.app.projects.records import Project
+from conceptloop.app.review import service
+from conceptloop.app.review.decisions import Tally, tallies
+from conceptloop.app.review.records import Concept, Extraction, mask_set_key
+from conceptloop.app.review.schemas import ConceptOut, ExtractionOut, PairOut, Revealed, ReviewOut
+from conceptloop.app.review.sentences import effect_sentence, outcome_sentence, seen_sentence
 
 NO_EFFECT = 0.05  # one changed decision among the two dozen that are tried can be chance
 ALWAYS_SHOWN = 3  # where nothing has an effect there must still be something to review

@@ -8,9 +8,9 @@ from datetime import datetime
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app.accounts.records import User
-from app.review.answers import Answer, combine, flags, wording
-from app.review.records import Concept, Extraction, Rating
+from conceptloop.app.accounts.records import User
+from conceptloop.app.review.answers import Answer, combine, flags, wording
+from conceptloop.app.review.records import Concept, Extraction, Rating
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ from PIL import Image as Picture
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.errors import NotFound
-from app.jobs import service as jobs
-from app.jobs.records import Job
-from app.projects.records import Image, Project
-from app.review import service
-from app.review.concepts import Viewer, arrange, masks_address, visible_names
-from app.review.records import Concept, Extraction, Mask, mask_key
-from app.review.schemas import ImageDetail, ImageFilter, ImageOut, ImagePage, Region
+from conceptloop.app import storage
+from conceptloop.app.errors import NotFound
+from conceptloop.app.jobs import service as jobs
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Image, Project
+from conceptloop.app.review import service
+from conceptloop.app.review.concepts import Viewer, arrange, masks_address, visible_names
+from conceptloop.app.review.records import Concept, Extraction, Mask, mask_key
+from conceptloop.app.review.schemas import ImageDetail, ImageFilter, ImageOut, ImagePage, Region
 
 PAGE = 48
 

@@ -6,16 +6,16 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Depends, Form, Request, Response
 from pydantic import BeforeValidator
 
-from app.accounts.access import CurrentUser, EngineerProject, ReviewerProject
-from app.accounts.records import User
-from app.projects.records import Project
-from app.projects.service import find_image
-from app.review import answers, concepts, gallery, schemas, service
-from app.review.agreement import agreement, alone
-from app.review.api import OwnConcept
-from app.review.concepts import Viewer
-from app.review.records import MAX_VALUE, Concept, Extraction, Sighting
-from app.web import Db, redirect, render, templates
+from conceptloop.app.accounts.access import CurrentUser, EngineerProject, ReviewerProject
+from conceptloop.app.accounts.records import User
+from conceptloop.app.projects.records import Project
+from conceptloop.app.projects.service import find_image
+from conceptloop.app.review import answers, concepts, gallery, schemas, service
+from conceptloop.app.review.agreement import agreement, alone
+from conceptloop.app.review.api import OwnConcept
+from conceptloop.app.review.concepts import Viewer
+from conceptloop.app.review.records import MAX_VALUE, Concept, Extraction, Sighting
+from conceptloop.app.web import Db, redirect, render, templates
 
 router = APIRouter(prefix="/projects/{project_id}")
 _BLANK_IS_NONE = BeforeValidator(lambda text: text or None)  # a form's "Any"

@@ -8,12 +8,12 @@ from typing import Literal
 from sqlalchemy import BigInteger, ForeignKey, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.accounts.records import User
-from app.database import Base, Json, now
-from app.jobs.records import Job
-from app.projects.records import Project
-from app.review.answers import Answer
-from conceptloop.findings import Box, Finding
+from conceptloop.app.accounts.records import User
+from conceptloop.app.database import Base, Json, now
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Project
+from conceptloop.app.review.answers import Answer
+from conceptloop.concepts.findings import Box, Finding
 
 # A search is a try at pointing. It has no concept until somebody keeps it, as a "point".
 Origin = Literal["extract", "split", "merge", "search", "point"]

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from app.review.answers import Alphas, Answer
-from app.review.decisions import Decision, Vote
-from app.review.records import MAX_VALUE, Origin, Sighting
-from conceptloop.findings import Box, Effect
+from conceptloop.app.review.answers import Alphas, Answer
+from conceptloop.app.review.decisions import Decision, Vote
+from conceptloop.app.review.records import MAX_VALUE, Origin, Sighting
+from conceptloop.concepts.findings import Box, Effect
 
 MAX_NAME = 80
 MAX_COMMENT = 2000

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from app.review.answers import Answer, flags, lowers
-from conceptloop.findings import Effect
+from conceptloop.app.review.answers import Answer, flags, lowers
+from conceptloop.concepts.findings import Effect
 
 _CLASSES_NAMED = 3
 

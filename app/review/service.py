@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.accounts.records import User
-from app.database import lock
-from app.errors import Conflict, NotFound, Refusal
-from app.jobs import service as jobs
-from app.projects.records import Model, Project
-from app.review.answers import Answer
-from app.review.records import MAX_VALUE, Concept, Extraction, Rating
-from app.review.schemas import NewRating, NewSettlement
+from conceptloop.app.accounts.records import User
+from conceptloop.app.database import lock
+from conceptloop.app.errors import Conflict, NotFound, Refusal
+from conceptloop.app.jobs import service as jobs
+from conceptloop.app.projects.records import Model, Project
+from conceptloop.app.review.answers import Answer
+from conceptloop.app.review.records import MAX_VALUE, Concept, Extraction, Rating
+from conceptloop.app.review.schemas import NewRating, NewSettlement
 
 
 def start_extraction(

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.database import lock
-from app.errors import Conflict, NotFound, Refusal
-from app.jobs import service as jobs
-from app.jobs.records import Job
-from app.projects.records import Image, Project
-from app.review import service
-from app.review.records import MAX_NUMBER, Concept, Extraction, Mask, MaskSet, mask_set_key
-from app.review.schemas import MAX_BRUSHED, Made, NewSearch, SearchOut
+from conceptloop.app import storage
+from conceptloop.app.database import lock
+from conceptloop.app.errors import Conflict, NotFound, Refusal
+from conceptloop.app.jobs import service as jobs
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Image, Project
+from conceptloop.app.review import service
+from conceptloop.app.review.records import MAX_NUMBER, Concept, Extraction, Mask, MaskSet, mask_set_key
+from conceptloop.app.review.schemas import MAX_BRUSHED, Made, NewSearch, SearchOut
 
 SEARCH_FILE = "search.json"
 

@@ -3,11 +3,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends
 from fastapi.responses import HTMLResponse, Response
 
-from app.accounts.access import CurrentUser, EngineerProject
-from app.runs import report, results, service
-from app.runs.records import Run
-from app.runs.schemas import NewRun, NewSignOff, RankedRun, Results, RunOut, Step, Tolerance
-from app.web import Db, download, immutable
+from conceptloop.app.accounts.access import CurrentUser, EngineerProject
+from conceptloop.app.runs import report, results, service
+from conceptloop.app.runs.records import Run
+from conceptloop.app.runs.schemas import NewRun, NewSignOff, RankedRun, Results, RunOut, Step, Tolerance
+from conceptloop.app.web import Db, download, immutable
 
 router = APIRouter(prefix="/api/projects/{project_id}", tags=["Runs"])
 

@@ -2,11 +2,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.terminal import AsJson, print_json
-from conceptloop.options import Method, Setting
+from conceptloop.app.terminal import AsJson, print_json
+from conceptloop.repair.options import Method, Setting
 
 if TYPE_CHECKING:
-    from app.runs.schemas import Results
+    from conceptloop.app.runs.schemas import Results
 
 commands = typer.Typer()
 
@@ -42,7 +42,7 @@ def retrain(
     as_json: AsJson = False,
 ) -> None:
     """Retrain the model on the ratings, and check whether the repair is real."""
-    from app.runs import waiting
+    from conceptloop.app.runs import waiting
 
     results = waiting.retrain(
         name,

@@ -4,15 +4,15 @@ from fastapi import APIRouter, Form, Request
 from fastapi.responses import HTMLResponse, Response
 from pydantic import Field, model_validator
 
-from app.accounts.access import CurrentUser, EngineerProject
-from app.review.decisions import decisions
-from app.review.service import newest_extraction
-from app.runs import report, results, service, views
-from app.runs.api import ProjectRun
-from app.runs.ranking import rivals
-from app.runs.records import Run
-from app.runs.schemas import NewRun, NewSignOff, Tolerance
-from app.web import Db, redirect, render
+from conceptloop.app.accounts.access import CurrentUser, EngineerProject
+from conceptloop.app.review.decisions import decisions
+from conceptloop.app.review.service import newest_extraction
+from conceptloop.app.runs import report, results, service, views
+from conceptloop.app.runs.api import ProjectRun
+from conceptloop.app.runs.ranking import rivals
+from conceptloop.app.runs.records import Run
+from conceptloop.app.runs.schemas import NewRun, NewSignOff, Tolerance
+from conceptloop.app.web import Db, redirect, render
 
 router = APIRouter(prefix="/projects/{project_id}/runs")
 

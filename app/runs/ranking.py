@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from app.runs.records import Run
+from conceptloop.app.runs.records import Run
 
 
 def rivals(run: Run, runs: Sequence[Run]) -> list[Run]:

@@ -6,14 +6,14 @@ from datetime import datetime
 from sqlalchemy import ForeignKey, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.accounts.records import User
-from app.database import Base, Json, now
-from app.jobs.records import Job
-from app.projects.records import Model, Project
-from app.review.decisions import Decision
-from app.review.records import Extraction
-from conceptloop.options import Epoch, Options
-from conceptloop.verdict import Edit, Evidence, Verdict
+from conceptloop.app.accounts.records import User
+from conceptloop.app.database import Base, Json, now
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Model, Project
+from conceptloop.app.review.decisions import Decision
+from conceptloop.app.review.records import Extraction
+from conceptloop.check.verdict import Edit, Evidence, Verdict
+from conceptloop.repair.options import Epoch, Options
 
 
 @dataclass(frozen=True)

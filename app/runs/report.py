@@ -5,11 +5,11 @@ from base64 import b64encode
 from functools import cache
 from hashlib import sha256
 
-from app.database import now
-from app.layout import STATIC
-from app.runs import results, service, views
-from app.runs.records import Run
-from app.web import templates
+from conceptloop.app.database import now
+from conceptloop.app.layout import STATIC
+from conceptloop.app.runs import results, service, views
+from conceptloop.app.runs.records import Run
+from conceptloop.app.web import templates
 
 _SHEETS = ("base.css", "runs.css", "report.css")
 

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.errors import NotFound
-from app.projects.records import Project
-from app.review.service import newest_extraction
-from app.runs import service
-from app.runs.ranking import best_of, rivals
-from app.runs.records import Run, picture_key
-from app.runs.schemas import ConceptResult, Cost, RankedRun, Results, RunOut, SignOff, Step
-from app.runs.sentences import verdict_sentence
-from conceptloop.verdict import Group
+from conceptloop.app import storage
+from conceptloop.app.errors import NotFound
+from conceptloop.app.projects.records import Project
+from conceptloop.app.review.service import newest_extraction
+from conceptloop.app.runs import service
+from conceptloop.app.runs.ranking import best_of, rivals
+from conceptloop.app.runs.records import Run, picture_key
+from conceptloop.app.runs.schemas import ConceptResult, Cost, RankedRun, Results, RunOut, SignOff, Step
+from conceptloop.app.runs.sentences import verdict_sentence
+from conceptloop.check.verdict import Group
 
 
 def describe(run: Run) -> RunOut:

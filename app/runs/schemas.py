@@ -5,11 +5,11 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from app.jobs.records import State
-from app.review.decisions import Decision
-from app.runs.records import Cut, Gallery, NewModel
-from conceptloop.options import Epoch, Method, Options, Setting
-from conceptloop.verdict import Change, Group, Verdict
+from conceptloop.app.jobs.records import State
+from conceptloop.app.review.decisions import Decision
+from conceptloop.app.runs.records import Cut, Gallery, NewModel
+from conceptloop.check.verdict import Change, Group, Verdict
+from conceptloop.repair.options import Epoch, Method, Options, Setting
 
 MAX_EPOCHS = 500
 MAX_NOTE = 2000

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from app.review.decisions import Decision
-from app.review.sentences import percent
-from conceptloop.verdict import Change, Judgement
+from conceptloop.app.review.decisions import Decision
+from conceptloop.app.review.sentences import percent
+from conceptloop.check.verdict import Change, Judgement
 
 _NAMED = 3
 

@@ -6,19 +6,19 @@ from typing import TypeVar
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app.accounts.records import User
-from app.database import lock, now
-from app.errors import Conflict, Forbidden, NotFound, Refusal
-from app.jobs import service as jobs
-from app.projects.records import Image, Model, Project
-from app.review.decisions import Decision, decisions
-from app.review.service import require_extraction
-from app.runs.ranking import best_of
-from app.runs.records import Gallery, NewModel, Outcome, Run
-from app.runs.schemas import MAX_EPOCHS, NewRun, Tolerance
+from conceptloop.app.accounts.records import User
+from conceptloop.app.database import lock, now
+from conceptloop.app.errors import Conflict, Forbidden, NotFound, Refusal
+from conceptloop.app.jobs import service as jobs
+from conceptloop.app.projects.records import Image, Model, Project
+from conceptloop.app.review.decisions import Decision, decisions
+from conceptloop.app.review.service import require_extraction
+from conceptloop.app.runs.ranking import best_of
+from conceptloop.app.runs.records import Gallery, NewModel, Outcome, Run
+from conceptloop.app.runs.schemas import MAX_EPOCHS, NewRun, Tolerance
+from conceptloop.check.verdict import BUDGET, Judgement, judge
 from conceptloop.models.spec import is_factory
-from conceptloop.options import Options
-from conceptloop.verdict import BUDGET, Judgement, judge
+from conceptloop.repair.options import Options
 
 Part = TypeVar("Part")
 

@@ -4,13 +4,13 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from app.review.sentences import percent
-from app.runs.records import Run
-from app.runs.results import results
-from app.runs.schemas import ConceptResult
-from app.runs.sentences import names
-from app.web import templates
-from conceptloop.verdict import Group
+from conceptloop.app.review.sentences import percent
+from conceptloop.app.runs.records import Run
+from conceptloop.app.runs.results import results
+from conceptloop.app.runs.schemas import ConceptResult
+from conceptloop.app.runs.sentences import names
+from conceptloop.app.web import templates
+from conceptloop.check.verdict import Group
 
 _EDITS = ("untouched", "erased", "added", "natural", "control")  # in the order to read
 

@@ -4,16 +4,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from app.accounts.service import local_user
-from app.database import transaction
-from app.errors import Refusal
-from app.jobs import waiting
-from app.projects.service import find_project
-from app.runs import service
-from app.runs.ranking import rivals
-from app.runs.records import Run
-from app.runs.results import results
-from app.runs.schemas import NewRun, Results
+from conceptloop.app.accounts.service import local_user
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import Refusal
+from conceptloop.app.jobs import waiting
+from conceptloop.app.projects.service import find_project
+from conceptloop.app.runs import service
+from conceptloop.app.runs.ranking import rivals
+from conceptloop.app.runs.records import Run
+from conceptloop.app.runs.results import results
+from conceptloop.app.runs.schemas import NewRun, Results
 
 
 def retrain(name: str, *, harder: bool, **options: Any) -> Results:
@@ -24,11 +24,11 @@ def retrain(name: str, *, harder: bool, **options: Any) -> Results:
     with transaction() as db:
         project = find_project(db, name)
         first = service.start_run(db, project, local_user(db), asked)
-    waiting.watch(first.job_id)
+    waiting.wait(first.job_id)
     with transaction() as db:
         tries = service.try_harder(db, local_user(db), db.get_one(Run, first.id)) if harder else []
     for run in tries:
-        waiting.watch(run.job_id)
+        waiting.wait(run.job_id)
     with transaction() as db:
         return results(project, rivals(first, [db.get_one(Run, run.id) for run in (first, *tries)])[0])
 

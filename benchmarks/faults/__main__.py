@@ -12,12 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from app.database import transaction
-from app.terminal import say
 from benchmarks.faults import users
 from benchmarks.faults.audit import audit
 from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.faults import Faults
+from conceptloop.app.database import transaction
+from conceptloop.app.terminal import say
 
 REVIEWERS = 5
 

@@ -10,13 +10,13 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.jobs.records import Job, LogLine
-from app.projects.records import Model
-from app.review.records import Rating
-from app.runs.records import Run
 from benchmarks.faults.faults import Loss
 from benchmarks.faults.users import Tally
+from conceptloop.app import storage
+from conceptloop.app.jobs.records import Job, LogLine
+from conceptloop.app.projects.records import Model
+from conceptloop.app.review.records import Rating
+from conceptloop.app.runs.records import Run
 
 TAKEOVER_LIMIT = 60  # seconds
 

@@ -20,7 +20,7 @@ class Node:
     def start(self) -> None:
         with self.home.with_suffix(".log").open("ab") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "app", *self.arguments],
+                [sys.executable, "-m", "conceptloop.app", *self.arguments],
                 env=os.environ | {"CONCEPTLOOP_HOME": str(self.home)},
                 stdout=log,
                 stderr=log,

@@ -11,10 +11,10 @@ from datetime import datetime
 import psutil
 from sqlalchemy import select
 
-from app.database import now, transaction
-from app.jobs.records import Job, Worker
 from benchmarks.faults.cluster import Cluster, Node
 from benchmarks.services import until
+from conceptloop.app.database import now, transaction
+from conceptloop.app.jobs.records import Job, Worker
 
 
 @dataclass(frozen=True)

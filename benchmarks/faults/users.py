@@ -10,9 +10,9 @@ from typing import Any
 
 import httpx
 
-from app.accounts import service, tokens
-from app.database import transaction
-from app.projects.records import Project
+from conceptloop.app.accounts import service, tokens
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Project
 from conceptloop.synthetic import write_parts
 
 PROJECT = "/api/projects/1"

@@ -125,7 +125,7 @@ class Home:
             name: value for name, value in os.environ.items() if not re.match("CONCEPTLOOP_(?!DEVICE)", name)
         }
         environment = others | {"CONCEPTLOOP_HOME": str(self.folder)}
-        line = [sys.executable, "-m", "app", *map(str, arguments)]
+        line = [sys.executable, "-m", "conceptloop.app", *map(str, arguments)]
         with (
             self._log.open("w") as log,
             subprocess.Popen(line, env=environment, stdout=subprocess.PIPE, stderr=log, text=True) as process,

@@ -86,9 +86,10 @@ def _train(case: Case, weights: Path) -> None:
     import timm
     import torch
 
-    from conceptloop.classifier import Classifier, pick_device
-    from conceptloop.data import Dataset
-    from conceptloop.training import train
+    from conceptloop.repair.training import train
+    from conceptloop.runtime.classifier import Classifier
+    from conceptloop.runtime.data import Dataset
+    from conceptloop.runtime.devices import pick_device
 
     torch.manual_seed(0)
     model = Classifier(timm.create_model(case.arch, num_classes=2), mean=IMAGENET_MEAN, std=IMAGENET_STD)

@@ -45,7 +45,7 @@ def mark(bench: Bench) -> None:
 def _teach(folder: Path) -> float:
     case = cases.Case("mark")
     teacher, began = case.new_model(pretrained=True), time.perf_counter()
-    case.teach(teacher)
+    case.train_teacher(teacher)
     seconds = time.perf_counter() - began
     case.write(teacher, folder)
     return seconds

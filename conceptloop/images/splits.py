@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from conceptloop.images.entries import SPLITS, Entry, Skipped, Split, plural, some
-from conceptloop.verdict import FEWEST
+from conceptloop.thresholds import FEWEST
 
 # The check needs more held-out images than a plain accuracy does.
 _SHARES: dict[Split, float] = {"train": 0.65, "val": 0.15, "test": 0.2}

@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset, predict, sample_rows
 from conceptloop.images.entries import some
 from conceptloop.images.framing import Framing, Size
 from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, Advice, Fix, ModelSpec, Values
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset, predict, sample_rows
 
 _GOOD = 0.9  # an accuracy that needs no explaining
 _GAIN = 0.1  # what other settings must add before they are offered

@@ -2,8 +2,8 @@ import pytest
 from playwright.sync_api import expect
 from sqlalchemy import update
 
-from app.accounts.records import Invitation
-from app.database import now, transaction
+from conceptloop.app.accounts.records import Invitation
+from conceptloop.app.database import now, transaction
 from tests.support.clients import anonymous_client, client_of, new_user
 from tests.support.homes import using
 from tests.support.jobs import bare_project

@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from app.accounts import access, sign_in
-from app.accounts.records import SignInAttempt, Token
-from app.database import now, transaction
+from conceptloop.app.accounts import access, sign_in
+from conceptloop.app.accounts.records import SignInAttempt, Token
+from conceptloop.app.database import now, transaction
 from tests.support.clients import anonymous_client, client_of, new_user
 
 PASSWORD = "correct horse battery"

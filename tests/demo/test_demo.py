@@ -1,9 +1,9 @@
 import pytest
 
-from app.database import transaction
-from app.demo import service
-from app.errors import Conflict
-from app.projects.records import Project
+from conceptloop.app.database import transaction
+from conceptloop.app.demo import service
+from conceptloop.app.errors import Conflict
+from conceptloop.app.projects.records import Project
 from tests.support.clients import run_jobs
 from tests.support.live import Server, assert_accessible, open_page
 

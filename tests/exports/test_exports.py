@@ -15,8 +15,8 @@ import timm
 import torch
 from safetensors.torch import load_file
 
-from app.database import transaction
-from app.runs.records import Run
+from conceptloop.app.database import transaction
+from conceptloop.app.runs.records import Run
 from conceptloop.images.decode import decode
 from conceptloop.images.framing import Framing
 from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, ModelSpec

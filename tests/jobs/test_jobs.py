@@ -4,13 +4,13 @@ import pytest
 from playwright.sync_api import expect
 from sqlalchemy import func, select, table
 
-from app.database import transaction
-from app.jobs import service
-from app.jobs.records import Job
+from conceptloop.app.database import transaction
+from conceptloop.app.jobs import service
+from conceptloop.app.jobs.records import Job
+from conceptloop.worker import attempts
 from tests.support.clients import client_of, new_user
 from tests.support.jobs import bare_project, enqueue, job_record
 from tests.support.live import Server, assert_accessible, open_page
-from worker import attempts
 
 
 def tickets():

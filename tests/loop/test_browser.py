@@ -9,7 +9,7 @@ import torch
 from fastapi.routing import APIRoute
 from playwright.sync_api import expect
 
-from app.layout import feature_modules
+from conceptloop.app.layout import feature_modules
 from tests.support.live import Server, assert_accessible, open_page
 from tests.support.projects import import_project
 from tests.support.user import tiny

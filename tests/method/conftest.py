@@ -2,10 +2,10 @@ import copy
 
 import pytest
 
-from conceptloop.extraction import extract
-from conceptloop.options import Options
-from conceptloop.repair import repair
-from conceptloop.training import train
+from conceptloop.concepts.extraction import extract
+from conceptloop.repair.options import Options
+from conceptloop.repair.retraining import repair
+from conceptloop.repair.training import train
 from tests.method.tiny import FLAG_MARK, parts, tiny
 
 

@@ -6,12 +6,13 @@ import timm
 import torch
 from torchvision import models
 
-from conceptloop.core import check_trainable, core_term
-from conceptloop.data import load
-from conceptloop.eclad import fit_concepts
+from conceptloop.concepts.eclad import fit_concepts
+from conceptloop.concepts.extraction import scan
+from conceptloop.concepts.layers import find_layers
 from conceptloop.errors import Refusal
-from conceptloop.extraction import scan
-from conceptloop.layers import find_layers
+from conceptloop.repair.penalty import core_term
+from conceptloop.repair.trainability import check_trainable
+from conceptloop.runtime.data import load
 from tests.method.tiny import parts, tiny, wrap
 
 TWO = {"num_classes": 2}

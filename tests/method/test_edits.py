@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from conceptloop import edits
-from conceptloop.artefacts import Plan
-from conceptloop.augment import augment
-from conceptloop.data import Batch, Dataset, balanced_rows, load, sample_rows
-from conceptloop.guidance import Guidance
-from conceptloop.swap import Swap
+from conceptloop.ratings.guidance import Guidance
+from conceptloop.reliance import edits
+from conceptloop.reliance.artefacts import Plan
+from conceptloop.repair.augment import augment
+from conceptloop.repair.swap import Swap
+from conceptloop.runtime.data import Batch, Dataset, balanced_rows, load, sample_rows
 from tests.method.tiny import FLAG_MARK, MARK, PINHOLES, REST, parts
 
 CPU = torch.device("cpu")

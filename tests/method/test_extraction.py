@@ -8,19 +8,19 @@ from scipy import ndimage
 from torch import nn
 
 from benchmarks.planting import timestamp
-from conceptloop import eclad
-from conceptloop.census import Census
-from conceptloop.data import Dataset, load
-from conceptloop.descriptors import Descriptors, draw_points, read_maps
-from conceptloop.eclad import fit_concepts
-from conceptloop.effect import illustrate
+from conceptloop.concepts import eclad
+from conceptloop.concepts.descriptors import Descriptors, draw_points, read_maps
+from conceptloop.concepts.eclad import fit_concepts
+from conceptloop.concepts.effect import illustrate
+from conceptloop.concepts.extraction import describe, extract, scan
+from conceptloop.concepts.halos import _is_plain
+from conceptloop.concepts.layers import PIXELS, find_layers
+from conceptloop.concepts.refine import point, split
+from conceptloop.concepts.tighten import tighten
 from conceptloop.errors import Refusal
-from conceptloop.extraction import describe, extract, scan
-from conceptloop.halos import _is_plain
-from conceptloop.importance import relevance
-from conceptloop.layers import PIXELS, find_layers
-from conceptloop.refine import point, split
-from conceptloop.tighten import tighten
+from conceptloop.reliance.census import Census
+from conceptloop.reliance.importance import relevance
+from conceptloop.runtime.data import Dataset, load
 from tests.method.tiny import MARK, PINHOLES, REST, block, parts, same, tiny, weights, wrap
 
 
@@ -57,7 +57,7 @@ def test_more_pictures_cost_one_forward_pass_each_and_importance_stays_close(tea
     passes.clear()
     found = scan(model, data, fit)
     assert passes[True] == 0
-    assert 300 <= passes[False] < 310  # and the probes of `tuned`
+    assert 300 <= passes[False] < 310  # and the probes of `fast_passes`
     of_all, _ = relevance(model, data.with_masks(found.masks))
     assert found.relevance == pytest.approx(of_all, abs=0.1 * max(of_all.values()))
 

@@ -7,20 +7,20 @@ import numpy as np
 import pytest
 import torch
 
-from conceptloop import passes
-from conceptloop.artefacts import Plan
-from conceptloop.check import check
-from conceptloop.data import load, predict
-from conceptloop.eclad import fit_concepts
-from conceptloop.extraction import extract, scan
-from conceptloop.guidance import Guidance
-from conceptloop.importance import relevance
-from conceptloop.lesson import Lesson
-from conceptloop.options import Options
-from conceptloop.refine import point, split
-from conceptloop.repair import repair
-from conceptloop.stepper import Stepper
-from conceptloop.verdict import judge
+from conceptloop.check.checking import check
+from conceptloop.check.verdict import judge
+from conceptloop.concepts.eclad import fit_concepts
+from conceptloop.concepts.extraction import extract, scan
+from conceptloop.concepts.refine import point, split
+from conceptloop.ratings.guidance import Guidance
+from conceptloop.reliance.artefacts import Plan
+from conceptloop.reliance.importance import relevance
+from conceptloop.repair.options import Options
+from conceptloop.repair.retraining import repair
+from conceptloop.repair.stepper import Stepper
+from conceptloop.repair.task import TrainingTask
+from conceptloop.runtime import passes
+from conceptloop.runtime.data import load, predict
 from tests.method.tiny import FLAG_MARK, MARK, REST, parts, same, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -62,7 +62,7 @@ def test_splitting_and_pointing_run(on_gpu):
 def test_a_step_never_waits_for_the_gpu(on_gpu, flagged):
     data, guidance = parts(32), Guidance({flagged: 0.0})
     data.masks[::2, :20] = 9 if flagged == 9 else data.masks[::2, :20]
-    lesson = Lesson(
+    task = TrainingTask(
         on_gpu,
         data,
         data,
@@ -72,9 +72,9 @@ def test_a_step_never_waits_for_the_gpu(on_gpu, flagged):
         guidance=guidance,
         strength=1.0,
     )
-    lesson.begin_epoch()
-    stepper = Stepper(on_gpu, list(on_gpu.parameters()), lesson.prepare, lesson.weights)
-    batch = load(data, lesson.with_donors(np.arange(16), np.random.default_rng(0)), on_gpu.device)
+    task.begin_epoch()
+    stepper = Stepper(on_gpu, list(on_gpu.parameters()), task.prepare, task.weights)
+    batch = load(data, task.with_donors(np.arange(16), np.random.default_rng(0)), on_gpu.device)
     losses = [stepper(batch, 1e-3, penalise=True).clone() for _ in range(5)]
     assert stepper.recorded  # which a step that waits cannot be
     assert torch.stack(losses).isfinite().all()

@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from torch import nn
 
 from benchmarks import dense
-from conceptloop import passes
-from conceptloop.alignment import ias
-from conceptloop.core import core_term
-from conceptloop.data import load
-from conceptloop.descriptors import read_maps, read_points
-from conceptloop.eclad import fit_concepts
-from conceptloop.extraction import scan
-from conceptloop.importance import importance, spread
-from conceptloop.second_order import twice_differentiable
-from conceptloop.segmenter import Segmenter
+from conceptloop.concepts.descriptors import read_maps, read_points
+from conceptloop.concepts.eclad import fit_concepts
+from conceptloop.concepts.extraction import scan
+from conceptloop.concepts.segmenter import Segmenter
+from conceptloop.ratings.ias import ias
+from conceptloop.reliance.importance import importance, spread
+from conceptloop.repair.penalty import core_term
+from conceptloop.repair.second_order import twice_differentiable
+from conceptloop.runtime import passes
+from conceptloop.runtime.data import load
 from tests.method.tiny import MARK, PINHOLES, parts, tiny
 
 LAYERS = ["0", "1", "2"]

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from conceptloop import passes
-from conceptloop.check import check
-from conceptloop.data import Dataset, predict
+from conceptloop.check.checking import check
+from conceptloop.check.verdict import judge
 from conceptloop.errors import Refusal
-from conceptloop.guidance import Guidance
-from conceptloop.importance import importance
-from conceptloop.lesson import Lesson
-from conceptloop.options import Options
-from conceptloop.repair import repair
-from conceptloop.verdict import judge
+from conceptloop.ratings.guidance import Guidance
+from conceptloop.reliance.importance import importance
+from conceptloop.repair.options import Options
+from conceptloop.repair.retraining import repair
+from conceptloop.repair.task import TrainingTask
+from conceptloop.runtime import passes
+from conceptloop.runtime.data import Dataset, predict
 from tests.method.tiny import FLAG_MARK, MARK, PINHOLES, REST, parts, same, tiny, weights
 
 
@@ -101,9 +101,9 @@ def test_a_rating_in_between_is_penalised_only_while_importance_exceeds_it(teach
     now = importance(teacher, marked[0])
     assert now[REST] > 0.5 > now[PINHOLES]
     guidance = Guidance({MARK: 0.25, PINHOLES: 0.5, REST: 0.5})
-    lesson = Lesson(copy.deepcopy(teacher), *marked[:2], flips=False, guidance=guidance, strength=2.0)
-    lesson.begin_epoch()
-    assert lesson.weights[[MARK, PINHOLES, REST]].tolist() == [2, 0, 2]
+    task = TrainingTask(copy.deepcopy(teacher), *marked[:2], flips=False, guidance=guidance, strength=2.0)
+    task.begin_epoch()
+    assert task.weights[[MARK, PINHOLES, REST]].tolist() == [2, 0, 2]
 
 
 def test_a_resumed_run_ends_on_the_weights_of_an_unbroken_one(teacher):
@@ -165,8 +165,8 @@ def test_running_out_of_memory_halves_the_batch(teacher):
 @pytest.mark.parametrize(("pictures", "sizes"), [(100, {16}), (24, {16, 8}), (17, {16, 4}), (1, {8, 4})])
 def test_a_step_on_the_cpu_is_split_to_fit_its_memory(teacher, monkeypatch, pictures, sizes):
     seen, student = set(), copy.deepcopy(teacher)
-    with passes.tuned(student, (48, 48)):
-        each = passes._ACTIVATIONS / passes.room(student, (48, 48))
+    with passes.fast_passes(student, (48, 48)):
+        each = passes._ACTIVATIONS / passes.pictures_that_fit(student, (48, 48))
     maps = 2 * (8 * 48**2 + 16 * 24**2 + 32 * 12**2)  # before and after each block's norm
     assert 2 * maps < each < 6 * maps  # 2 or 4 bytes a value, and the picture
     monkeypatch.setattr(passes, "_ACTIVATIONS", pictures * each)

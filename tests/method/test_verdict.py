@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from conceptloop.verdict import Answers, Evidence, Share, Trial, judge
+from conceptloop.check.verdict import Answers, Evidence, Share, Trial, judge
 
 SWAYED = {"erased": (0, 1), "added": (1, 0)}  # a teacher that goes by a mark on the first class
 

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset
-from conceptloop.guidance import Guidance
+from conceptloop.ratings.guidance import Guidance
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset
 from conceptloop.synthetic import draw_parts
 
 SIZE = 48

@@ -6,12 +6,12 @@ import torch
 from PIL import Image
 from torch import nn
 
-from conceptloop.classifier import Classifier
-from conceptloop.data import Dataset, predict
 from conceptloop.images.decode import Photo
 from conceptloop.images.framing import Framing
 from conceptloop.models.diagnosis import diagnose
 from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, ModelSpec
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset, predict
 
 GREYS = (40, 120, 200)
 LABELS = np.arange(60) % 3

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from app.database import engine
+from conceptloop.app.database import engine
 from conceptloop.synthetic import write_parts
 from tests.support.clients import anonymous_client, client_of, run_jobs
 from tests.support.homes import using

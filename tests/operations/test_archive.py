@@ -3,8 +3,8 @@ import zipfile
 import pytest
 from sqlalchemy import select
 
-from app import storage
-from app.database import all_tables, transaction
+from conceptloop.app import storage
+from conceptloop.app.database import all_tables, transaction
 from tests.support.clients import client_of, run_jobs
 from tests.support.homes import using
 from tests.support.jobs import bare_project

@@ -38,7 +38,7 @@ def install(source, folder):
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_the_demo_runs_from_an_install(source, home, tmp_path):
     program = install(source(tmp_path / "dist"), tmp_path / "venv")
-    (tmp_path / "worker.py").write_text("raise SystemExit('a module of the user was imported')")
+    (tmp_path / "conceptloop.worker.py").write_text("raise SystemExit('a module of the user was imported')")
 
     with (
         Server("demo", command=[program], cwd=tmp_path) as live,
@@ -56,5 +56,10 @@ def test_the_demo_runs_from_an_install(source, home, tmp_path):
         for path in ("/projects/1/review", "/static/css/base.css", "/static/vendor/htmx/htmx.min.js"):
             browser.get(path).raise_for_status()
 
-    where = [tmp_path / "venv/bin/python", "-P", "-c", "import app.layout; print(app.layout.TEMPLATES)"]
+    where = [
+        tmp_path / "venv/bin/python",
+        "-P",
+        "-c",
+        "import conceptloop.app.layout as l; print(l.TEMPLATES)",
+    ]
     assert subprocess.check_output(where, text=True).startswith(str(tmp_path))

@@ -3,11 +3,11 @@ import random
 
 import pytest
 
-from app import storage
-from app.errors import Unavailable
-from app.settings import settings
+from conceptloop.app import storage
+from conceptloop.app.errors import Unavailable
+from conceptloop.app.settings import settings
+from conceptloop.worker import cache
 from tests.support.homes import using
-from worker import cache
 
 
 @pytest.fixture(params=["folder", "s3"])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from app.database import all_tables, transaction
+from conceptloop.app.database import all_tables, transaction
 from tests.operations.make_stored_home import REVIEWER
 from tests.support.clients import anonymous_client, client_of, run_jobs
 from tests.support.homes import using

@@ -9,13 +9,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app import storage
-from app.database import now, transaction
-from app.projects import uploads
-from app.projects.records import Upload
-from app.projects.requests import Choices
-from app.projects.typed import as_text, parse_choices
-from app.settings import settings
+from conceptloop.app import storage
+from conceptloop.app.database import now, transaction
+from conceptloop.app.projects import uploads
+from conceptloop.app.projects.records import Upload
+from conceptloop.app.projects.requests import Choices
+from conceptloop.app.projects.typed import as_text, parse_choices
+from conceptloop.app.settings import settings
 from conceptloop.synthetic import write_parts
 from tests.support.clients import client_of, new_user, run_jobs
 from tests.support.files import encoded, noise, photos, read_folder, zipped
@@ -44,7 +44,8 @@ def test_1300_files_dropped_at_once_become_a_project_with_concepts_on_the_way(
 ):
     monkeypatch.setattr("conceptloop.models.diagnosis._SEARCH_SECONDS", 0)
     monkeypatch.setattr(
-        "worker.jobs.import_project.start_extraction", lambda db, project: started.append(project.id)
+        "conceptloop.worker.jobs.import_project.start_extraction",
+        lambda db, project: started.append(project.id),
     )
     started = []
     contents = {

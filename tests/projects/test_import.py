@@ -11,16 +11,16 @@ import timm
 import torch
 from sqlalchemy import func, select
 
-from app.database import transaction
-from app.projects import pictures
-from app.projects.records import Project
-from conceptloop.data import predict
+from conceptloop.app.database import transaction
+from conceptloop.app.projects import pictures
+from conceptloop.app.projects.records import Project
+from conceptloop.runtime.data import predict
 from conceptloop.synthetic import write_parts
+from conceptloop.worker.loading import load_classifier, load_dataset, new_classifier
 from tests.support.files import encoded, noise, photos, read_folder, write_folder, zipped
 from tests.support.homes import using
 from tests.support.projects import fit, images_of, reload, stored_keys, users_batch
 from tests.support.user import tiny
-from worker.loading import load_classifier, load_dataset, new_classifier
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -250,7 +250,7 @@ def test_a_new_model_in_the_teachers_architecture_can_take_its_place(create, tmp
 
 
 def test_a_large_set_is_scored_on_a_sample_of_every_class(create, tmp_path, monkeypatch):
-    monkeypatch.setattr("worker.jobs.import_project._SCORED", 20)
+    monkeypatch.setattr("conceptloop.worker.jobs.import_project._SCORED", 20)
     write_parts(tmp_path, 60, size=48, seed=1, marked=(1.0, 0.0))
     made = create("--images", tmp_path)
     assert sum(count for _, _, count in made["confusion"]) == 20

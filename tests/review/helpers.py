@@ -5,10 +5,10 @@ import io
 import numpy as np
 from PIL import Image
 
-from app.database import transaction
-from app.projects.records import Project
-from app.review.decisions import decisions
-from app.review.service import newest_extraction
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Project
+from conceptloop.app.review.decisions import decisions
+from conceptloop.app.review.service import newest_extraction
 from tests.support.clients import client_of, run_jobs
 
 

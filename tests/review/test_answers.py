@@ -4,7 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.review.answers import LEVELS, alphas, combine, disputed, flags, krippendorff_alpha, wording
+from conceptloop.app.review.answers import (
+    LEVELS,
+    alphas,
+    combine,
+    disputed,
+    flags,
+    krippendorff_alpha,
+    wording,
+)
 
 answers = st.lists(st.sampled_from([*LEVELS, "fine", "unsure"]), max_size=7)
 

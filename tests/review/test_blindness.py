@@ -4,8 +4,8 @@ import re
 
 from fastapi.routing import iter_route_contexts
 
-from app.database import transaction
-from app.projects.records import Project
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Project
 from tests.review.helpers import Reviewing
 from tests.support.clients import application, new_user, run_jobs
 from tests.support.projects import import_project

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from app.database import transaction
-from app.review.records import Concept
+from conceptloop.app.database import transaction
+from conceptloop.app.review.records import Concept
 from tests.review.helpers import Reviewing
 from tests.support.clients import new_user, run_jobs
 from tests.support.live import Server, assert_accessible, open_page

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from sqlalchemy import func, select
 
-from app.database import transaction
-from app.projects.records import Image, Model, Project
-from app.review import service, shaping
-from app.review.records import Concept, Extraction, Mask
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Image, Model, Project
+from conceptloop.app.review import service, shaping
+from conceptloop.app.review.records import Concept, Extraction, Mask
 from conceptloop.errors import Refusal
+from conceptloop.worker.jobs import extract
 from tests.review.helpers import Reviewing, current_decisions
 from tests.support.clients import run_jobs
-from worker.jobs import extract
 
 
 def test_the_concept_on_the_mark_comes_first_with_its_evidence(engineer):

@@ -1,9 +1,9 @@
 import numpy as np
 from sqlalchemy import delete, update
 
-from app.database import transaction
-from app.projects.records import Image
-from app.review.records import Mask
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Image
+from conceptloop.app.review.records import Mask
 from tests.review.helpers import Reviewing
 from tests.support.clients import run_jobs
 

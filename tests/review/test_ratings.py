@@ -1,8 +1,8 @@
 import pytest
 from sqlalchemy import select
 
-from app.database import transaction
-from app.review.records import Rating
+from conceptloop.app.database import transaction
+from conceptloop.app.review.records import Rating
 from tests.review.helpers import current_decisions
 
 MARKUP = "<img src=x onerror=alert(1)>'\"</textarea>"

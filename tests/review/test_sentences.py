@@ -1,5 +1,5 @@
-from app.review.sentences import effect_sentence, outcome_sentence, percent, seen_sentence
-from conceptloop.findings import Effect
+from conceptloop.app.review.sentences import effect_sentence, outcome_sentence, percent, seen_sentence
+from conceptloop.concepts.findings import Effect
 
 TWO = ["defective", "good"]
 MANY = ["crazing", "patches", "pits", "scratches"]

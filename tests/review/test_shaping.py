@@ -1,14 +1,14 @@
 import numpy as np
 from sqlalchemy import delete
 
-from app.database import transaction
-from app.projects.records import Project
-from app.review.records import Concept, Mask
-from app.review.schemas import NewSearch
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Project
+from conceptloop.app.review.records import Concept, Mask
+from conceptloop.app.review.schemas import NewSearch
+from conceptloop.worker.jobs.point import marks_of
+from conceptloop.worker.masks import StoredMasks
 from tests.review.helpers import current_decisions
 from tests.support.clients import run_jobs
-from worker.jobs.point import marks_of
-from worker.masks import StoredMasks
 
 
 def largest(person):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from app.cli import create_cli
+from conceptloop.app.cli import create_cli
 from tests.support.runs import API
 
 

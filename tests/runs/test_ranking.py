@@ -3,8 +3,8 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.runs.ranking import best_of
-from app.runs.records import Run
+from conceptloop.app.runs.ranking import best_of
+from conceptloop.app.runs.records import Run
 from tests.support.clients import run_jobs
 from tests.support.runs import API, retrain
 

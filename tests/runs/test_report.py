@@ -1,8 +1,8 @@
 import re
 from html.parser import HTMLParser
 
-from app.database import transaction
-from app.runs.records import Run
+from conceptloop.app.database import transaction
+from conceptloop.app.runs.records import Run
 from tests.support.clients import client_of, new_user
 from tests.support.runs import API, rate, retrain
 

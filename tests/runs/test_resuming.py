@@ -1,9 +1,9 @@
-from app.database import transaction
-from app.errors import Unavailable
-from app.runs.records import Run
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import Unavailable
+from conceptloop.app.runs.records import Run
+from conceptloop.worker.context import JobContext
 from tests.support.clients import run_jobs
 from tests.support.runs import API, QUICK
-from worker.context import JobContext
 
 
 def test_a_run_that_is_cut_off_ends_with_the_weights_and_curves_of_an_unbroken_one(after_run, monkeypatch):

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from app.runs.sentences import names, verdict_sentence
-from conceptloop.verdict import Change, Share
+from conceptloop.app.runs.sentences import names, verdict_sentence
+from conceptloop.check.verdict import Change, Share
 
 DECISIONS = [SimpleNamespace(name=name) for name in ("mark", "mark", "stamp", "glare", "ruler")]
 

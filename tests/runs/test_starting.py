@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.database import transaction
-from app.runs.records import Run
+from conceptloop.app.database import transaction
+from conceptloop.app.runs.records import Run
 from tests.support.clients import client_of, new_user, run_jobs
 from tests.support.projects import TINY
 from tests.support.runs import API, QUICK, rate, retrain

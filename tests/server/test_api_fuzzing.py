@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from app.accounts import service, tokens
-from app.database import transaction
+from conceptloop.app.accounts import service, tokens
+from conceptloop.app.database import transaction
 from tests.support.live import Server
 
 # Real ids most of the time, or nearly every request would end at "no such project".

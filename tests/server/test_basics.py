@@ -14,12 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import text
 
-from app.database import Json, engine, transaction
-from app.errors import Refusal
-from app.migrate import alembic_config
-from app.projects.records import Project
-from app.settings import Settings
-from app.spreadsheet import to_csv
+from conceptloop.app.database import Json, engine, transaction
+from conceptloop.app.errors import Refusal
+from conceptloop.app.migrate import alembic_config
+from conceptloop.app.projects.records import Project
+from conceptloop.app.settings import Settings
+from conceptloop.app.spreadsheet import to_csv
 from tests.support.homes import forget_settings, using
 from tests.support.jobs import bare_project, enqueue, job_record
 from tests.support.live import CONCEPTLOOP

@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from app import logs
+from conceptloop.app import logs
 from tests.support.clients import anonymous_client, client_of
 from tests.support.homes import using
 
@@ -80,7 +80,7 @@ def test_values_that_a_database_cannot_hold_are_refused_plainly(client):
 
 
 def test_a_bug_gives_a_page_without_its_details_and_a_log_line_with_them(client, monkeypatch, caplog):
-    monkeypatch.setattr("app.accounts.tokens.api_tokens", lambda *_: {}["private detail"])
+    monkeypatch.setattr("conceptloop.app.accounts.tokens.api_tokens", lambda *_: {}["private detail"])
     response = client.get("/account")
     assert response.status_code == 500 and "private detail" not in response.text
     assert "private detail" in caplog.text
@@ -88,9 +88,9 @@ def test_a_bug_gives_a_page_without_its_details_and_a_log_line_with_them(client,
 
 def test_logs_are_json_lines_without_secrets(home, cli, caplog):
     link = cli("sign-in").out.strip()
-    with caplog.at_level(logging.DEBUG, logger="app"):
+    with caplog.at_level(logging.DEBUG, logger="conceptloop"):
         anonymous_client().get(link, follow_redirects=False)
-        logging.getLogger("app").error("lost %s", "postgresql://loop:hunter2@db/loop")
+        logging.getLogger("conceptloop.app").error("lost %s", "postgresql://loop:hunter2@db/loop")
     request, error = [json.loads(logs.JsonLines().format(record)) for record in caplog.records]
 
     assert (request["path"], request["status"], request["level"]) == ("/sign-in/***", 303, "debug")

@@ -6,8 +6,8 @@ from collections import defaultdict
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from app.database import transaction
-from app.review.records import Concept
+from conceptloop.app.database import transaction
+from conceptloop.app.review.records import Concept
 from tests.support.clients import anonymous_client, application, client_of, new_user
 from tests.support.projects import import_project
 

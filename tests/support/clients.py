@@ -8,15 +8,15 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import select
 
-from app.accounts import access, service, tokens
-from app.cli import main
-from app.database import transaction
-from app.jobs import waiting
-from app.jobs.records import Job
-from app.projects.records import Project
-from app.server import create_app
-from worker import attempts
-from worker.execute import execute
+from conceptloop.app.accounts import access, service, tokens
+from conceptloop.app.cli import main
+from conceptloop.app.database import transaction
+from conceptloop.app.jobs import waiting
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Project
+from conceptloop.app.server import create_app
+from conceptloop.worker import attempts
+from conceptloop.worker.execute import execute
 
 application = cache(create_app)
 

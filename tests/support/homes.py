@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from app import database, storage
-from app.jobs.waiting import stop_temporary_worker
-from app.settings import settings
 from benchmarks.services import S3, Postgres, postgres_programs
+from conceptloop.app import database, storage
+from conceptloop.app.jobs.waiting import stop_temporary_worker
+from conceptloop.app.settings import settings
 
 
 def missing(program):

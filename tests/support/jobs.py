@@ -2,11 +2,11 @@
 
 import uuid
 
-from app.database import transaction
-from app.jobs import service
-from app.jobs.records import Job
-from app.projects.records import Project
 from benchmarks.services import until
+from conceptloop.app.database import transaction
+from conceptloop.app.jobs import service
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Project
 
 
 def bare_project(name=None):

@@ -11,13 +11,13 @@ from pathlib import Path
 import httpx
 import pytest
 
-from app.accounts import access
-from app.settings import settings
 from benchmarks.services import until
+from conceptloop.app.accounts import access
+from conceptloop.app.settings import settings
 from tests.support.clients import session_of
 from tests.support.homes import missing
 
-CONCEPTLOOP = [sys.executable, "-m", "app"]
+CONCEPTLOOP = [sys.executable, "-m", "conceptloop.app"]
 AXE = Path(__file__).with_name("axe-core") / "axe.min.js"
 PATIENCE = 120_000  # milliseconds; it only keeps a failure from hanging
 

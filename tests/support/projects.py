@@ -8,17 +8,17 @@ import torch
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-from app import storage
-from app.accounts.service import local_user
-from app.database import transaction
-from app.projects.records import Project
-from app.projects.requests import Choices, Source
-from app.projects.service import create_project
+from conceptloop.app import storage
+from conceptloop.app.accounts.service import local_user
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Project
+from conceptloop.app.projects.requests import Choices, Source
+from conceptloop.app.projects.service import create_project
 from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD
 from conceptloop.synthetic import write_parts
+from conceptloop.worker.loading import project_images
 from tests.support.clients import run_jobs
 from tests.support.user import tiny
-from worker.loading import project_images
 
 SIZE = 32
 TINY = f"{tiny.__file__}:build"

@@ -6,16 +6,16 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import text
 
-from app import storage
-from app.database import transaction
-from app.errors import Refusal, Unavailable
-from app.jobs import service
-from app.jobs.records import Job
-from app.projects.records import Project
+from conceptloop.app import storage
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import Refusal, Unavailable
+from conceptloop.app.jobs import service
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Project
+from conceptloop.worker import attempts, context
 from tests.support.clients import run_jobs
 from tests.support.homes import using
 from tests.support.jobs import bare_project, enqueue, job_log, job_record
-from worker import attempts, context
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def run(home, monkeypatch):
     """Run a function as a job of a project called "before", and return the job's record."""
 
     def run(function):
-        monkeypatch.setitem(sys.modules, "worker.jobs.probe", SimpleNamespace(run=function))
+        monkeypatch.setitem(sys.modules, "conceptloop.worker.jobs.probe", SimpleNamespace(run=function))
         job_id = enqueue(project=bare_project("before"))
         run_jobs(allow_failure=True)
         return job_record(job_id)

@@ -8,16 +8,17 @@ from pathlib import Path
 import psutil
 import pytest
 
-from app.database import transaction
-from app.errors import Refusal
-from app.jobs import service, waiting, workers
-from app.jobs.records import Job
-from app.settings import settings
 from benchmarks.services import until
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import Refusal
+from conceptloop.app.jobs import service, waiting, workers
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.jobs.waiting import wait
+from conceptloop.app.settings import settings
+from conceptloop.worker import attempts
 from tests.support.homes import using
 from tests.support.jobs import ended, enqueue, job_log, job_record
 from tests.support.live import Process, Server
-from worker import attempts
 
 
 @pytest.fixture
@@ -143,9 +144,9 @@ def test_sigterm_hands_the_job_over_and_a_waiting_command_brings_its_own_worker(
     assert living() == []
 
     release()
-    assert service.wait(job_id) == {"resumed": True}
+    assert wait(job_id) == {"resumed": True}
     with pytest.raises(Refusal, match="unexpected error"):
-        service.wait(enqueue("no_such_kind"))
+        wait(enqueue("no_such_kind"))
     waiting.stop_temporary_worker()
     assert living() == []
 

@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from app.database import lock, transaction
-from app.errors import Conflict, Refusal
-from app.projects import service
-from app.projects.limits import limits
-from app.projects.records import Import, Model, Project
-from app.review.gallery import mask_all
-from app.review.service import newest_extraction
+from conceptloop.app.database import lock, transaction
+from conceptloop.app.errors import Conflict, Refusal
+from conceptloop.app.projects import service
+from conceptloop.app.projects.limits import limits
+from conceptloop.app.projects.records import Import, Model, Project
+from conceptloop.app.review.gallery import mask_all
+from conceptloop.app.review.service import newest_extraction
 from conceptloop.images.layout import class_order, read_as_one_class, read_layout
 from conceptloop.images.splits import Earlier
-from worker import importing
-from worker.context import JobContext
-from worker.loading import project_images
+from conceptloop.worker import importing
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.loading import project_images
 
 
 def run(job: JobContext) -> None:

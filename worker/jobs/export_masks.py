@@ -9,14 +9,14 @@ import zipfile
 import numpy as np
 import PIL.Image
 
-from app import storage
-from app.database import transaction
-from app.projects.records import Project
-from app.review.records import Concept
-from app.settings import settings
-from worker.context import JobContext
-from worker.loading import project_images
-from worker.masks import StoredMasks, make_missing
+from conceptloop.app import storage
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Project
+from conceptloop.app.review.records import Concept
+from conceptloop.app.settings import settings
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.loading import project_images
+from conceptloop.worker.masks import StoredMasks, make_missing
 
 _GOLDEN = 0.618  # of a turn between hues, so that neighbouring ids look unlike
 _COLOURS = [(0.0, 0.0, 0.0), *(colorsys.hsv_to_rgb(number * _GOLDEN % 1, 0.7, 0.95) for number in range(255))]

@@ -2,12 +2,12 @@
 
 import uuid
 
-from app import storage
-from app.database import transaction
-from app.projects.records import Model, Project
+from conceptloop.app import storage
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Model, Project
 from conceptloop.models.onnx import to_onnx
-from worker.context import JobContext
-from worker.loading import load_classifier
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.loading import load_classifier
 
 
 def run(job: JobContext, model_id: int, metadata: dict[str, str], file: str) -> None:

@@ -6,16 +6,16 @@ import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.database import lock, transaction
-from app.projects.records import Project
-from app.review import gallery
-from app.review.records import Concept, Extraction, MaskSet
-from conceptloop.data import Dataset
-from conceptloop.extraction import SAMPLE, extract
-from worker.concepts import Bench, add_concepts, draw_changes, draw_sample, new_concepts
-from worker.context import JobContext
-from worker.loading import project_images
-from worker.masks import Images, StoredMasks, record_masks, store_segmenter, write_masks
+from conceptloop.app.database import lock, transaction
+from conceptloop.app.projects.records import Project
+from conceptloop.app.review import gallery
+from conceptloop.app.review.records import Concept, Extraction, MaskSet
+from conceptloop.concepts.extraction import SAMPLE, extract
+from conceptloop.runtime.data import Dataset
+from conceptloop.worker.concepts import Bench, add_concepts, draw_changes, draw_sample, new_concepts
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.loading import project_images
+from conceptloop.worker.masks import Images, StoredMasks, record_masks, store_segmenter, write_masks
 
 _MATCH_OVERLAP = 0.5  # intersection over union; above a half, no second concept can match as well
 _MATCH_IMAGES = 200

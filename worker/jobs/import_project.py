@@ -8,29 +8,29 @@ import numpy as np
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
-from app import storage
-from app.database import lock, transaction
-from app.errors import Conflict, Refusal
-from app.jobs.records import Job
-from app.projects import service
-from app.projects.limits import limits
-from app.projects.records import Image, Import, Model, Project
-from app.projects.reports import Score
-from app.projects.requests import Order
-from app.review.service import start_extraction
-from conceptloop.data import Dataset, predict, sample_rows
+from conceptloop.app import storage
+from conceptloop.app.database import lock, transaction
+from conceptloop.app.errors import Conflict, Refusal
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects import service
+from conceptloop.app.projects.limits import limits
+from conceptloop.app.projects.records import Image, Import, Model, Project
+from conceptloop.app.projects.reports import Score
+from conceptloop.app.projects.requests import Order
+from conceptloop.app.review.service import start_extraction
 from conceptloop.images.decode import Photo, decode
 from conceptloop.images.entries import Listing
 from conceptloop.images.framing import Framing
 from conceptloop.images.layout import class_order, read_layout, respell
 from conceptloop.models.diagnosis import confusion, diagnose
 from conceptloop.models.spec import Advice
-from conceptloop.training import train
-from worker import importing
-from worker.context import JobContext
-from worker.importing import NewImage, Taken
-from worker.loading import dataset_of, store_model
-from worker.teacher import Teacher, complete_choices, make_teacher, read_weights, source_project
+from conceptloop.repair.training import train
+from conceptloop.runtime.data import Dataset, predict, sample_rows
+from conceptloop.worker import importing
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.importing import NewImage, Taken
+from conceptloop.worker.loading import dataset_of, store_model
+from conceptloop.worker.teacher import Teacher, complete_choices, make_teacher, read_weights, source_project
 
 _SCORED = 500  # images: enough to see that a model is loaded right, and the review need not wait for more
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from app.database import transaction
-from app.projects.records import Project
-from app.review.records import MaskSet
-from app.review.shaping import search_result
-from worker.concepts import Bench, finish_with_concepts
-from worker.context import JobContext
-from worker.masks import load_segmenter, store_segmenter
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Project
+from conceptloop.app.review.records import MaskSet
+from conceptloop.app.review.shaping import search_result
+from conceptloop.worker.concepts import Bench, finish_with_concepts
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.masks import load_segmenter, store_segmenter
 
 
 def run(job: JobContext, mask_set_id: str) -> None:

@@ -1,12 +1,12 @@
 """Makes an extraction's missing masks: of one image that somebody has opened, or of all."""
 
-from app.database import transaction
-from app.projects.records import Image, Project
-from app.review.records import Extraction
-from app.review.service import active_concepts
-from worker.context import JobContext
-from worker.loading import project_images
-from worker.masks import make_missing
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Image, Project
+from conceptloop.app.review.records import Extraction
+from conceptloop.app.review.service import active_concepts
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.loading import project_images
+from conceptloop.worker.masks import make_missing
 
 
 def run(job: JobContext, extraction_id: int, image_id: int | None) -> None:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from app.database import transaction
-from app.review.records import Concept, MaskSet
-from worker.concepts import Bench, commonness, finish_with_concepts
-from worker.context import JobContext
+from conceptloop.app.database import transaction
+from conceptloop.app.review.records import Concept, MaskSet
+from conceptloop.worker.concepts import Bench, commonness, finish_with_concepts
+from conceptloop.worker.context import JobContext
 
 
 def run(job: JobContext, concept_ids: list[int]) -> None:

@@ -6,19 +6,19 @@ import numpy as np
 from PIL import Image as Picture
 from PIL import ImageDraw
 
-from app import storage
-from app.projects.records import Project
-from app.review.concepts import masks_address
-from app.review.records import MaskSet, mask_set_key
-from app.review.schemas import Hit, NewSearch, SearchOut
-from app.review.shaping import SEARCH_FILE
-from conceptloop.census import Census
-from conceptloop.data import take_turns
-from conceptloop.examples import close_up
-from conceptloop.refine import point
-from worker.concepts import Bench
-from worker.context import JobContext
-from worker.masks import read_mask, record_masks, store_segmenter, write_masks
+from conceptloop.app import storage
+from conceptloop.app.projects.records import Project
+from conceptloop.app.review.concepts import masks_address
+from conceptloop.app.review.records import MaskSet, mask_set_key
+from conceptloop.app.review.schemas import Hit, NewSearch, SearchOut
+from conceptloop.app.review.shaping import SEARCH_FILE
+from conceptloop.concepts.examples import close_up
+from conceptloop.concepts.refine import point
+from conceptloop.reliance.census import Census
+from conceptloop.runtime.data import take_turns
+from conceptloop.worker.concepts import Bench
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.masks import read_mask, record_masks, store_segmenter, write_masks
 
 _HITS = 8
 _MISSES = 8

@@ -3,6 +3,7 @@
 import copy
 import platform
 from dataclasses import dataclass, replace
+from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
 
@@ -10,25 +11,21 @@ import numpy as np
 import torch
 from sqlalchemy import select
 
-from app.database import transaction
-from app.review.decisions import Decision
-from app.review.records import Concept
-from app.runs.records import Cut, Outcome, Run
-from app.runs.service import judge_again
-from conceptloop.alignment import ias
-from conceptloop.check import check
-from conceptloop.classifier import Classifier
-from conceptloop.core import check_trainable
-from conceptloop.data import Dataset, predict
-from conceptloop.guidance import Guidance
-from conceptloop.importance import importance
+from conceptloop.app.database import transaction
+from conceptloop.app.review.decisions import Decision
+from conceptloop.app.review.records import Concept
+from conceptloop.app.runs.records import Cut, Outcome, Run
+from conceptloop.app.runs.service import judge_again
+from conceptloop.loop import Splits, retrain
 from conceptloop.models.spec import ModelSpec
-from conceptloop.options import Epoch, Options
-from conceptloop.progress import Progress, stage
-from conceptloop.repair import repair
-from worker.context import JobContext
-from worker.gallery import Painter
-from worker.loading import (
+from conceptloop.ratings.guidance import Guidance
+from conceptloop.repair.options import Epoch
+from conceptloop.repair.trainability import check_trainable
+from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.data import Dataset, predict
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.gallery import Painter
+from conceptloop.worker.loading import (
     ImageRow,
     load_classifier,
     load_dataset,
@@ -36,10 +33,9 @@ from worker.loading import (
     project_images,
     store_model,
 )
-from worker.masks import concept_masks
+from conceptloop.worker.masks import concept_masks
 
 _SPLITS = ("train", "val", "test")
-_SCORED = 256  # pictures on which both models' importance is measured
 _CUT = 500  # pictures on which thresholds are tried
 _THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _PACKAGES = ("conceptloop", "torch", "torchvision", "timm", "numpy", "pillow")
@@ -71,20 +67,27 @@ def run(job: JobContext) -> None:
     splits = np.array([image.split for image in images])
     rows = {split: np.flatnonzero(splits == split) for split in _SPLITS}
     train, val, test = (data.take(rows[split]).held() for split in _SPLITS)
-    guidance = _guidance(record.decisions)
+    epochs = record.epochs
 
-    used, kept = _train(job, record, teacher, student, train, val, guidance)
-
-    checked = check(teacher, student, test, train, guidance, _step(job, 0.85, 0.94, "Checking the new model"))
-    scored = data.take(np.flatnonzero(np.isin([image.id for image in images], inputs.sample))).sample(_SCORED)
-    before = importance(teacher, scored, _step(job, 0.94, 0.96, "Measuring importance"))
-    after = importance(student, scored, _step(job, 0.96, 0.98, "Measuring importance"))
+    job.progress(0, "Preparing the training")
+    used, assessed = retrain(
+        teacher,
+        student,
+        Splits(train, val, test),
+        _guidance(record.decisions),
+        record.options,
+        scored=data.take(np.flatnonzero(np.isin([image.id for image in images], inputs.sample))),
+        resume=job.load_checkpoint(),
+        on_epoch=partial(_record_epoch, job, record.id, epochs),
+        steps=lambda message: lambda done: job.progress(0.98 * done, message),
+    )
+    checked, kept = assessed.checked, [epoch for epoch in epochs if epoch.kept][-1]
     outcome = Outcome(
-        used=used,
-        teacher_importance=_by_concept(before, record.decisions),
-        student_importance=_by_concept(after, record.decisions),
-        ias_before=ias(before, guidance.ratings) or 0.0,  # never None: a run has at least one rating
-        ias_after=ias(after, guidance.ratings) or 0.0,
+        used=replace(used, epochs=len(epochs)),
+        teacher_importance=_by_concept(assessed.importance_before, record.decisions),
+        student_importance=_by_concept(assessed.importance_after, record.decisions),
+        ias_before=assessed.ias_before,
+        ias_after=assessed.ias_after,
         validation=kept.accuracy,
         merit=kept.merit,
         cuts=_cuts(student, val) if len(project.classes) == 2 and len(val) else [],
@@ -137,43 +140,14 @@ def _guidance(decisions: list[Decision]) -> Guidance:
     )
 
 
-def _train(
-    job: JobContext,
-    record: Run,
-    teacher: Classifier,
-    student: Classifier,
-    train: Dataset,
-    val: Dataset,
-    guidance: Guidance,
-) -> tuple[Options, Epoch]:
-    """Gives the options that were used, and the epoch whose weights the student ends with."""
-    epochs = record.epochs
-
-    def on_epoch(epoch: Epoch, checkpoint: bytes | None) -> None:
-        # A resumed run goes over the epochs after its checkpoint again.
-        epochs[epoch.number - 1 :] = [epoch]
-        with job.transaction() as db:
-            db.get_one(Run, record.id).epochs = list(epochs)
-        if checkpoint:
-            job.save_checkpoint(checkpoint)
-
-    job.progress(0, "Preparing the training")
-    used = repair(
-        teacher,
-        student,
-        train,
-        val,
-        guidance,
-        record.options,
-        resume=job.load_checkpoint(),
-        on_epoch=on_epoch,
-        progress=_step(job, 0, 0.85, "Training"),
-    )
-    return replace(used, epochs=len(epochs)), [epoch for epoch in epochs if epoch.kept][-1]
-
-
-def _step(job: JobContext, start: float, end: float, message: str) -> Progress:
-    return stage(lambda done: job.progress(done, message), start, end)
+def _record_epoch(
+    job: JobContext, run_id: int, epochs: list[Epoch], epoch: Epoch, checkpoint: bytes | None
+) -> None:
+    epochs[epoch.number - 1 :] = [epoch]  # a resumed run goes over the epochs after its checkpoint again
+    with job.transaction() as db:
+        db.get_one(Run, run_id).epochs = list(epochs)
+    if checkpoint:
+        job.save_checkpoint(checkpoint)
 
 
 def _by_concept(by_value: dict[int, float], decisions: list[Decision]) -> dict[int, float]:

@@ -4,12 +4,12 @@ from functools import partial
 
 from sqlalchemy import select, update
 
-from app.database import transaction
-from app.projects.records import Image, Project
-from conceptloop.data import predict
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Image, Project
 from conceptloop.progress import stage
-from worker.context import JobContext
-from worker.loading import load_classifier, load_dataset
+from conceptloop.runtime.data import predict
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.loading import load_classifier, load_dataset
 
 _AT_ONCE = 512  # each lot is saved by itself, so a job that is cut off loses no more
 

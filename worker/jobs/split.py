@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from app.database import transaction
-from app.review.records import Concept, MaskSet
+from conceptloop.app.database import transaction
+from conceptloop.app.review.records import Concept, MaskSet
+from conceptloop.concepts.refine import split
 from conceptloop.errors import Refusal
-from conceptloop.refine import split
-from worker.concepts import Bench, commonness, finish_with_concepts
-from worker.context import JobContext
-from worker.masks import store_segmenter
+from conceptloop.worker.concepts import Bench, commonness, finish_with_concepts
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.masks import store_segmenter
 
 
 def run(job: JobContext, concept_id: int) -> None:

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from app import storage
-from app.database import transaction
-from app.errors import Refusal
-from app.projects.limits import limits
-from app.projects.pictures import png, sharp_view
-from app.projects.records import Model, Project
-from app.projects.trials import trial_key
-from app.review.service import newest_extraction
-from app.runs.records import Run
-from conceptloop.data import Dataset, predict
+from conceptloop.app import storage
+from conceptloop.app.database import transaction
+from conceptloop.app.errors import Refusal
+from conceptloop.app.projects.limits import limits
+from conceptloop.app.projects.pictures import png, sharp_view
+from conceptloop.app.projects.records import Model, Project
+from conceptloop.app.projects.trials import trial_key
+from conceptloop.app.review.service import newest_extraction
+from conceptloop.app.runs.records import Run
 from conceptloop.images.decode import Unreadable, decode
-from worker.context import JobContext
-from worker.loading import load_classifier
-from worker.masks import regions_in
+from conceptloop.runtime.data import Dataset, predict
+from conceptloop.worker.context import JobContext
+from conceptloop.worker.loading import load_classifier
+from conceptloop.worker.masks import regions_in
 
 
 def run(job: JobContext, folder: str, file: str, run_id: int | None) -> None:

@@ -2,6 +2,6 @@
 
 from pathlib import Path
 
-import worker.jobs
+import conceptloop.worker.jobs
 
-worker.jobs.__path__[:] = [str(Path(__file__).with_name("jobs"))]
+conceptloop.worker.jobs.__path__[:] = [str(Path(__file__).with_name("jobs"))]

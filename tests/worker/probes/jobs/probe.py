@@ -5,8 +5,8 @@ import signal
 import time
 from pathlib import Path
 
-from app.errors import Unavailable
-from app.settings import settings
+from conceptloop.app.errors import Unavailable
+from conceptloop.app.settings import settings
 
 kept = []
 

@@ -1,0 +1,37 @@
+"""What the method finds out about a concept. Plain values: this module needs no torch.
+
+A `row` is a position in the `Dataset` that was scored.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the picture
+
+
+@dataclass(frozen=True)
+class Example:
+    row: int
+    box: Box  # a square around the concept's largest piece, for a close-up
+    kind: Literal["typical", "borderline"]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The share of decisions that editing the concept changes, net of a control edit."""
+
+    value: float
+    edit: Literal["add", "erase"]  # the stronger one: added to other classes, or erased from its own
+    label: int  # its own class: the one that shows most of it
+    tried: int  # pictures that were edited
+
+
+@dataclass(frozen=True)
+class Finding:
+    importance: float
+    relevance: float  # importance before it is divided by the largest among the concepts
+    effect: Effect
+    share: list[float]  # per class, the share of images that contain the concept
+    area: float  # its mean share of the pixels, in the images that contain it
+    surrounds: int | None  # the concept that it is a halo of
+    examples: list[Example]  # best first, classes taking turns

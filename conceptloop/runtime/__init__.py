@@ -1,0 +1,1 @@
+"""A network and its pictures on a device: batches, precision and memory."""
