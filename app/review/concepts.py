@@ -50,9 +50,7 @@ def arrange(concepts: Sequence[Concept]) -> tuple[list[Concept], list[Concept]]:
     shown = {
         concept.id
         for place, concept in enumerate(ranked)
-        if place < ALWAYS_SHOWN
-        or concept.finding.effect.value >= NO_EFFECT
-        or concept.mask_set.origin != "extract"
+        if place < ALWAYS_SHOWN or concept.finding.effect.value >= NO_EFFECT or not concept.found
     }
     shown |= {concept.id for concept in ranked if concept.surrounds_id in shown}
     return [c for c in ranked if c.id in shown], [c for c in ranked if c.id not in shown]

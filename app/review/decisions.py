@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from conceptloop.app.accounts.records import User
 from conceptloop.app.review.answers import Answer, combine, flags, wording
 from conceptloop.app.review.records import Concept, Extraction, Rating
+from conceptloop.concepts.findings import Effect
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Decision:
     answer: Answer | None  # settled, or else the median
     votes: list[Vote]
     settlement: Vote | None
+    effect: Effect | None = None  # as the review showed it; None in runs of version 0.1
 
     @property
     def importance(self) -> float | None:
@@ -99,9 +101,10 @@ def tallies(db: Session, concept_ids: Iterable[int]) -> dict[int, Tally]:
 
 
 def decisions(db: Session, extraction: Extraction) -> list[Decision]:
-    """Every active concept of `extraction`, then the flags of earlier extractions.
+    """Every active concept of `extraction`, and the flags of earlier extractions.
 
-    Where masks overlap the later concept gets the pixel, so concepts that nobody has judged come first.
+    Where masks overlap the later concept gets the pixel. So concepts that nobody has judged come first, and
+    then the larger before the smaller: a mark lies on top of the region around it.
     """
     rows = db.execute(
         select(Concept, Extraction.round)
@@ -121,8 +124,10 @@ def decisions(db: Session, extraction: Extraction) -> list[Decision]:
             answer=tallied[concept.id].answer,
             votes=[vote for vote in tallied[concept.id].votes if vote.answer is not None],
             settlement=tallied[concept.id].settlement,
+            effect=concept.finding.effect,
         )
         for concept, round_ in rows
     ]
     in_force = [decision for decision in made if decision.flagged or not decision.earlier]
-    return sorted(in_force, key=lambda decision: (decision.earlier, decision.answer not in (None, "unsure")))
+    areas = {concept.id: concept.finding.area for concept, _ in rows}
+    return sorted(in_force, key=lambda each: (each.answer not in (None, "unsure"), -areas[each.concept_id]))

@@ -43,8 +43,10 @@ def list_images(db: Session, project: Project, wanted: ImageFilter, limit: int =
 
 
 def current_concepts(db: Session, project: Project) -> list[Concept]:
+    """Those that have a place in the picture."""
     extraction = service.newest_extraction(db, project)
-    return service.active_concepts(db, extraction) if extraction else []
+    concepts = service.active_concepts(db, extraction) if extraction else []
+    return [concept for concept in concepts if concept.has_mask]
 
 
 def concept_choices(db: Session, viewer: Viewer) -> dict[int, str]:

@@ -16,7 +16,8 @@ from conceptloop.app.review.answers import Answer
 from conceptloop.concepts.findings import Box, Finding
 
 # A search is a try at pointing. It has no concept until somebody keeps it, as a "point".
-Origin = Literal["extract", "split", "merge", "search", "point"]
+Origin = Literal["extract", "condition", "outline", "split", "merge", "search", "point", "brought", "outside"]
+FOUND = ("extract", "condition", "outline")  # by the product; a person made the others
 
 MAX_NUMBER = 255  # a pixel of an exported mask holds a concept's number
 MAX_VALUE = 62  # one bit of `Mask.present` for each
@@ -44,7 +45,7 @@ class MaskSet(Base):
     """A recipe for one label picture per image. The pictures are made when they are first needed.
 
     The labels are those of a stored segmenter, kept only inside the `sources`. A merge has no segmenter:
-    its label is 1 on all of its sources.
+    its label is 1 on all of its sources. Conditions are nowhere in the picture, so their set stays empty.
     """
 
     __tablename__ = "mask_sets"
@@ -123,6 +124,14 @@ class Concept(Base):
     retired: Mapped[bool] = mapped_column(default=False)  # split, merged or taken back; its ratings stay
 
     mask_set: Mapped[MaskSet] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def has_mask(self) -> bool:
+        return self.mask_set.origin != "condition"
+
+    @property
+    def found(self) -> bool:
+        return self.mask_set.origin in FOUND
 
     @property
     def title(self) -> str:

@@ -40,7 +40,7 @@ def require_active(extraction: Extraction, concepts: Iterable[Concept]) -> None:
 
 def undo(db: Session, project: Project, concept: Concept) -> list[int]:
     """Retires what one split, merge or search made, and brings back what it was made from."""
-    if concept.mask_set.origin == "extract":
+    if concept.found:
         raise Conflict("Only a concept that was split off, merged or pointed at can be taken back.")
     lock(db, project)
     together = select(Concept).where(Concept.mask_set_id == concept.mask_set_id)
