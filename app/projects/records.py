@@ -4,7 +4,7 @@ import uuid
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ForeignKey, Index, Text
+from sqlalchemy import ColumnElement, ForeignKey, Index, Text, and_, false, or_
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from conceptloop.app.database import Base, Json, now
@@ -24,7 +24,7 @@ class Project(Base):
     name: Mapped[str] = mapped_column(unique=True)
     prefix: Mapped[str] = mapped_column(default=lambda: f"projects/{uuid.uuid4().hex}/")
     classes: Mapped[list[str]] = mapped_column(Json(list[str]), default=list)  # in output order
-    # Per split, the number of images in each class.
+    # Per split, the number of images in each class. "challenge" is there only if it has any.
     counts: Mapped[dict[str, list[int]]] = mapped_column(Json(dict[str, list[int]]), default=dict)
     # Reviewers see neither others' answers nor the model's numbers until they have answered.
     blind: Mapped[bool] = mapped_column(default=True)
@@ -58,7 +58,11 @@ class Project(Base):
 
 
 class Image(Base):
-    """A photo and its picture. Both lie in packs: an object for each would cost more than decoding it."""
+    """A photo and its picture. Both lie in packs: an object for each would cost more than decoding it.
+
+    Rows stay when a photo is removed or relabelled, and every such change adds a row. So a project's
+    highest id names the state of its images, and `of` gives that state back for good.
+    """
 
     __tablename__ = "images"
     __table_args__ = (
@@ -71,7 +75,7 @@ class Image(Base):
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"))
     path: Mapped[str]  # as the user had it, relative, with forward slashes
     label: Mapped[int]  # a position in the project's classes
-    split: Mapped[str]  # train, val or test
+    split: Mapped[str]  # train, val or test; or challenge, which nothing trains on or chooses by
     group: Mapped[str | None]  # images of one group share a split
     sha256: Mapped[str]  # of the original bytes
     predicted: Mapped[int | None]  # by the teacher; None until the image is scored
@@ -79,6 +83,21 @@ class Image(Base):
     position: Mapped[int]  # among the pack's raw pictures
     offset: Mapped[int]  # of its bytes within the pack's originals
     length: Mapped[int]
+    # The label table's other columns, and what the file says of itself. Unknown values are absent.
+    columns: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]), default=dict, server_default="{}")
+    # For a model with several yes/no outputs, the truth of each: 1, 0, or -1 where it is unknown.
+    outputs: Mapped[list[int] | None] = mapped_column(Json(list[int]))
+    # It is held out, but has a near copy among the training images.
+    lookalike: Mapped[bool] = mapped_column(default=False, server_default=false())
+    ended_by: Mapped[int | None]  # the id of the row that replaced it, or that marks its removal
+
+    @classmethod
+    def of(cls, project_id: int, last_image_id: int | None = None) -> ColumnElement[bool]:
+        """Selects a project's images as they are now, or as they were when that was the highest id."""
+        if last_image_id is None:
+            return and_(cls.project_id == project_id, cls.ended_by.is_(None))
+        lasted = or_(cls.ended_by.is_(None), cls.ended_by > last_image_id)
+        return and_(cls.project_id == project_id, cls.id <= last_image_id, lasted)
 
 
 class Model(Base):

@@ -1,8 +1,14 @@
 """Version 0.2: imports"""
 
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0002"
 down_revision = "0001"
 
 
 def upgrade():
-    pass
+    op.add_column("images", sa.Column("columns", sa.Text(), server_default="{}", nullable=False))
+    op.add_column("images", sa.Column("outputs", sa.Text(), nullable=True))
+    op.add_column("images", sa.Column("lookalike", sa.Boolean(), server_default=sa.false(), nullable=False))
+    op.add_column("images", sa.Column("ended_by", sa.Integer(), nullable=True))
