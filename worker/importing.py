@@ -47,6 +47,14 @@ class NewImage:
     def position(self) -> int:
         return self.packed.position
 
+    @property
+    def columns(self) -> dict[str, str]:
+        return self.packed.entry.columns
+
+    @property
+    def outputs(self) -> list[int] | None:
+        return self.packed.entry.outputs
+
 
 @dataclass
 class Taken:
@@ -184,6 +192,8 @@ def record_images(
             "position": image.position,
             "offset": image.packed.offset,
             "length": image.packed.length,
+            "columns": image.columns,
+            "outputs": image.outputs,
         }
         for at, (image, path) in enumerate(zip(images, paths, strict=True))
     )

@@ -24,6 +24,8 @@ class Entry:
     label: str
     split: Split | None = None
     group: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    outputs: list[int] | None = None  # of several yes/no outputs: 1, 0, or -1 where unknown
 
 
 @dataclass(frozen=True)

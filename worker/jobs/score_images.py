@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from sqlalchemy import select, update
+from sqlalchemy import update
 
 from conceptloop.app.database import transaction
 from conceptloop.app.projects.records import Image, Project
 from conceptloop.progress import stage
 from conceptloop.runtime.data import predict
 from conceptloop.worker.context import JobContext
-from conceptloop.worker.loading import load_classifier, load_dataset
+from conceptloop.worker.loading import load_classifier, load_dataset, project_images
 
 _AT_ONCE = 512  # each lot is saved by itself, so a job that is cut off loses no more
 
@@ -17,8 +17,7 @@ _AT_ONCE = 512  # each lot is saved by itself, so a job that is cut off loses no
 def run(job: JobContext) -> None:
     with transaction() as db:
         project = db.get_one(Project, job.project_id)
-        unscored = Image.project_id == project.id, Image.predicted.is_(None)
-        images = db.execute(select(Image.id, Image.pack, Image.position, Image.label).where(*unscored)).all()
+        images = [image for image in project_images(db, project.id) if image.predicted is None]
     model = load_classifier(project.teacher, job.device)
     report = partial(job.background_progress, message=f"Scoring {len(images):,} images")
     for start in range(0, len(images), _AT_ONCE):
