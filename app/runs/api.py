@@ -80,4 +80,4 @@ def withdraw_sign_off(db: Db, user: CurrentUser, run: ProjectRun) -> RunOut:
 @router.get("/runs/{run_id}/report", response_class=HTMLResponse)
 def download_report(run: ProjectRun) -> Response:
     """One self-contained, printable HTML file."""
-    return download(report.report_html(run).encode(), f"report-run-{run.id}.html", "text/html")
+    return download(report.report_html(run).encode(), f"report-run-{run.number}.html", "text/html")

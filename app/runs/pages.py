@@ -10,8 +10,8 @@ from conceptloop.app.review.service import newest_extraction
 from conceptloop.app.runs import report, results, service, views
 from conceptloop.app.runs.api import ProjectRun
 from conceptloop.app.runs.ranking import rivals
-from conceptloop.app.runs.records import Run
 from conceptloop.app.runs.schemas import NewRun, NewSignOff, Tolerance
+from conceptloop.app.runs.warnings import warnings_for
 from conceptloop.app.web import Db, redirect, render
 
 router = APIRouter(prefix="/projects/{project_id}/runs")
@@ -30,10 +30,6 @@ class ToleranceForm(Tolerance):
     points: list[Annotated[float, Field(ge=0, le=100)]]
 
 
-def _address(run: Run) -> str:
-    return f"/projects/{run.project_id}/runs/{run.id}"
-
-
 @router.get("")
 def runs_page(request: Request, db: Db, project: EngineerProject) -> Response:
     extraction, runs = newest_extraction(db, project), service.list_runs(db, project)
@@ -45,6 +41,7 @@ def runs_page(request: Request, db: Db, project: EngineerProject) -> Response:
         extraction=extraction,
         decisions=decided,
         can_retrain=service.can_retrain(decided),
+        warnings=warnings_for(db, extraction) if extraction else [],
         runs=results.ranked(runs),
         under_way=[run for run in reversed(runs) if run.job.active],
         line=results.line_of_models(db, project, runs) if extraction else [],
@@ -55,7 +52,7 @@ def runs_page(request: Request, db: Db, project: EngineerProject) -> Response:
 def retrain(
     db: Db, user: CurrentUser, project: EngineerProject, asked: Annotated[RunForm, Form()]
 ) -> Response:
-    return redirect(_address(service.start_run(db, project, user, asked)))
+    return redirect(service.start_run(db, project, user, asked).address)
 
 
 @router.get("/{run_id}")
@@ -69,7 +66,7 @@ def run_page(request: Request, db: Db, run: ProjectRun) -> Response:
         "runs/results.html",
         **views.results_context(run),
         record=run,
-        picture=f"/api{_address(run)}/pictures/{{}}".format,
+        picture=f"/api{run.address}/pictures/{{}}".format,
         best=rivals(run, service.list_runs(db, run.project))[0],
     )
 
@@ -89,19 +86,19 @@ def try_harder(db: Db, user: CurrentUser, run: ProjectRun) -> Response:
 def set_tolerance(db: Db, run: ProjectRun, given: Annotated[ToleranceForm, Form()]) -> Response:
     budgets = [points / 100 for points in given.points]
     service.set_tolerance(db, run, Tolerance(budget=budgets, threshold=given.threshold))
-    return redirect(_address(run))
+    return redirect(run.address)
 
 
 @router.post("/{run_id}/sign-off")
 def sign_off(db: Db, user: CurrentUser, run: ProjectRun, given: Annotated[NewSignOff, Form()]) -> Response:
     service.sign_off(db, run, user, given.note)
-    return redirect(f"{_address(run)}#sign-off")
+    return redirect(f"{run.address}#sign-off")
 
 
 @router.post("/{run_id}/withdraw")
 def withdraw_sign_off(db: Db, user: CurrentUser, run: ProjectRun) -> Response:
     service.withdraw_sign_off(db, run, user)
-    return redirect(f"{_address(run)}#sign-off")
+    return redirect(f"{run.address}#sign-off")
 
 
 @router.get("/{run_id}/report")

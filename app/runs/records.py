@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ForeignKey, Text
+from sqlalchemy import ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from conceptloop.app.accounts.records import User
@@ -95,14 +95,16 @@ class Outcome:
 
 class Run(Base):
     __tablename__ = "runs"
+    __table_args__ = (Index("ix_runs_number", "project_id", "number", unique=True),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
+    number: Mapped[int]  # what people, scripts and addresses call it; unique in its project
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), index=True)
     extraction_id: Mapped[int] = mapped_column(ForeignKey("extractions.id", ondelete="CASCADE"))
     teacher_id: Mapped[int] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"))
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), unique=True)
     starter_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
-    origin_id: Mapped[int | None]  # the run that this one tries to beat
+    origin: Mapped[int | None]  # the number of the run that this one tries to beat
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     options: Mapped[Options] = mapped_column(Json(Options))
@@ -139,6 +141,14 @@ class Run(Base):
     @property
     def finished(self) -> bool:
         return self.outcome is not None
+
+    @property
+    def title(self) -> str:
+        return f"Run {self.number}"
+
+    @property
+    def address(self) -> str:
+        return f"/projects/{self.project_id}/runs/{self.number}"
 
 
 def picture_key(project: Project, folder: str, name: str) -> str:

@@ -19,12 +19,12 @@ from conceptloop.check.verdict import Group
 def describe(run: Run) -> RunOut:
     outcome, signed = run.outcome, run.signed_at
     return RunOut(
-        id=run.id,
+        id=run.number,
         round=run.extraction.round,
         job_id=run.job_id,
         state=run.job.state,
         created_at=run.created_at,
-        origin_id=run.origin_id,
+        origin_id=run.origin,
         teacher_id=run.teacher_id,
         student_id=run.student_id,
         options=outcome.used if outcome else run.options,

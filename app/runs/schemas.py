@@ -75,7 +75,7 @@ class SignOff(BaseModel):
 class RunOut(BaseModel):
     """The figures are null until the run has finished."""
 
-    id: int
+    id: int = Field(description="Its number in the project.")
     round: int
     job_id: int
     state: State

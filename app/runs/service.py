@@ -13,7 +13,7 @@ from conceptloop.app.jobs import service as jobs
 from conceptloop.app.projects.records import Image, Model, Project
 from conceptloop.app.review.decisions import Decision, decisions
 from conceptloop.app.review.service import require_extraction
-from conceptloop.app.runs.ranking import best_of
+from conceptloop.app.runs.ranking import best_of, leader_of
 from conceptloop.app.runs.records import Gallery, NewModel, Outcome, Run
 from conceptloop.app.runs.schemas import MAX_EPOCHS, NewRun, Tolerance
 from conceptloop.check.verdict import BUDGET, Judgement, judge
@@ -71,6 +71,9 @@ def _orders(run: Run) -> object:
 
 
 def _enqueue(db: Session, run: Run, user: User) -> Run:
+    """The caller holds the project's lock."""
+    last = db.scalar(select(func.max(Run.number)).where(Run.project_id == run.project_id))
+    run.number = (last or 0) + 1
     run.starter_id, run.job = user.id, jobs.enqueue(db, "retrain", run.project_id)
     db.add(run)
     db.flush()
@@ -79,9 +82,9 @@ def _enqueue(db: Session, run: Run, user: User) -> Run:
 
 def try_harder(db: Session, user: User, origin: Run) -> list[Run]:
     """Several settings on the same ratings and images, as one job each, so that workers can share them."""
-    lock(db, origin)
+    lock(db, origin.project)
     used = outcome_of(origin).used
-    tries = [run for run in list_runs(db, origin.project) if run.origin_id == origin.id]
+    tries = [run for run in list_runs(db, origin.project) if run.origin == origin.number]
     if under_way := [run for run in reversed(tries) if run.job.active]:
         return under_way
     # A head alone and CoRe alone are the weak repairs: harder means the default one.
@@ -98,7 +101,7 @@ def try_harder(db: Session, user: User, origin: Run) -> list[Run]:
     )
     shared = {name: getattr(origin, name) for name in (*frozen, "budgets")}
     return [
-        _enqueue(db, Run(**shared, origin_id=origin.id, options=_scaled(used, *factors, seed)), user)
+        _enqueue(db, Run(**shared, origin=origin.number, options=_scaled(used, *factors, seed)), user)
         for seed, factors in enumerate(_HARDER, used.seed + len(tries) + 1)
     ]
 
@@ -118,21 +121,33 @@ def list_runs(db: Session, project: Project) -> list[Run]:
     return list(db.scalars(select(Run).where(Run.project_id == project.id).order_by(Run.id.desc())))
 
 
-def find_run(db: Session, project: Project, run_id: int) -> Run:
-    run = db.get(Run, run_id)
-    if run is None or run.project_id != project.id:
-        raise NotFound(f"“{project.name}” has no run {run_id}.")
+def find_run(db: Session, project: Project, number: int) -> Run:
+    run = db.scalar(select(Run).where(Run.project_id == project.id, Run.number == number))
+    if run is None:
+        raise NotFound(f"“{project.name}” has no run {number}.")
     return run
 
 
-def finished_run(db: Session, project: Project, run_id: int) -> Run:
-    run = find_run(db, project, run_id)
+def finished_run(db: Session, project: Project, number: int) -> Run:
+    run = find_run(db, project, number)
     outcome_of(run)
     return run
 
 
 def best_run(db: Session, project: Project) -> Run | None:
     return best_of(list_runs(db, project))
+
+
+def require_best_run(db: Session, project: Project) -> Run:
+    run = leader_of(list_runs(db, project))
+    if run is None:
+        raise Conflict(f"“{project.name}” has no repaired model yet. Retrain first.")
+    if run.verdict == "harmed":
+        raise Conflict(
+            f"{run.title} harmed the model, and no other run on these flags did better. "
+            f"Change the flags and retrain, or name it to take it all the same: --run {run.number}."
+        )
+    return run
 
 
 def outcome_of(run: Run) -> Outcome:
@@ -149,7 +164,7 @@ def judgement_of(run: Run) -> Judgement:
 
 def _once_finished(run: Run, part: Part | None) -> Part:
     if part is None:
-        raise Conflict(f"Run {run.id} has not finished, so it has no results.")
+        raise Conflict(f"{run.title} has not finished, so it has no results.")
     return part
 
 

@@ -16,13 +16,18 @@ def run(number, merit, *, extraction=1, flagged=(1,), **more):
 
 
 @given(
-    st.lists(st.tuples(st.floats(0, 2), st.floats(0, 1), st.sampled_from(["fixed", "harmed"])), min_size=1)
+    st.lists(st.tuples(st.floats(0, 2), st.floats(0, 1), st.sampled_from(["fixed", "not_fixed"])), min_size=1)
 )
 def test_the_best_run_is_chosen_on_validation_whatever_the_check_says(figures):
     runs = [
         run(n, merit, worst_group=worst, verdict=verdict) for n, (merit, worst, verdict) in enumerate(figures)
     ]
     assert best_of(runs).outcome.merit == max(merit for merit, _, _ in figures)
+
+
+def test_a_harmed_run_is_never_best_and_no_run_on_older_flags_stands_in():
+    assert best_of([run(1, 0.5), run(2, 2.0, verdict="harmed")]).id == 1
+    assert best_of([run(1, 0.5), run(2, 2.0, flagged=(2,), verdict="harmed")]) is None
 
 
 def test_the_newest_round_with_a_finished_run_wins():
@@ -33,7 +38,7 @@ def test_the_newest_round_with_a_finished_run_wins():
 def test_a_run_on_older_flags_or_images_had_another_test_and_is_no_rival():
     assert best_of([run(1, 2.0), run(2, 1.0, flagged=(1, 2))]).id == 2
     assert best_of([run(1, 2.0), run(2, 1.0, last_image_id=20)]).id == 2
-    assert best_of([run(1, 2.0), run(2, 1.0, flagged=(1, 2)), run(3, 2.0, origin_id=1)]).id == 2
+    assert best_of([run(1, 2.0), run(2, 1.0, flagged=(1, 2)), run(3, 2.0, origin=1)]).id == 2
 
 
 def test_try_harder_starts_three_different_jobs_once_and_ranks_them(flagged):

@@ -105,7 +105,7 @@ def run(job: JobContext) -> None:
         done = db.get_one(Run, record.id)
         done.student, done.outcome, done.evidence, done.gallery = model, outcome, checked.evidence, gallery
         judge_again(done)
-        job.result = {"run_id": done.id, "verdict": done.verdict}
+        job.result = {"run_id": done.number, "verdict": done.verdict}
 
 
 def _read(job: JobContext) -> _Inputs:
