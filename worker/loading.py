@@ -6,6 +6,7 @@ import os
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
@@ -40,6 +41,10 @@ class Located(Protocol):
     def position(self) -> int: ...
     @property
     def label(self) -> int: ...
+    @property
+    def columns(self) -> dict[str, str]: ...
+    @property
+    def outputs(self) -> list[int] | None: ...
 
 
 class StoredPictures:
@@ -67,11 +72,9 @@ def project_images(
     db: Session, project_id: int, *, split: str | None = None, last_image_id: int | None = None
 ) -> list[ImageRow]:
     """In the order of their ids."""
-    query = select(*Image.__table__.columns).where(Image.project_id == project_id).order_by(Image.id)
+    query = select(*Image.__table__.columns).where(Image.of(project_id, last_image_id)).order_by(Image.id)
     if split is not None:
         query = query.where(Image.split == split)
-    if last_image_id is not None:
-        query = query.where(Image.id <= last_image_id)
     return list(db.execute(query))
 
 
@@ -80,14 +83,26 @@ def load_dataset(project: Project, images: Sequence[Located]) -> Dataset:
 
 
 def dataset_of(size: Size, images: Sequence[Located]) -> Dataset:
-    return Dataset(StoredPictures(size, images), np.array([image.label for image in images], np.int64))
+    cells = [image.columns for image in images]
+    # As objects: in an array of text, every cell would take the room of the longest.
+    columns = {
+        name: np.array([row.get(name, "") for row in cells], object)
+        for name in dict.fromkeys(chain.from_iterable(cells))
+    }
+    outputs = None
+    if known := next((image.outputs for image in images if image.outputs), None):
+        outputs = np.array([image.outputs or [-1] * len(known) for image in images], np.int64)
+    labels = np.array([image.label for image in images], np.int64)
+    return Dataset(StoredPictures(size, images), labels, columns=columns, outputs=outputs)
 
 
 def load_classifier(model: Model, device: Device) -> Classifier:
     spec = model.spec
     tensors = safetensors.torch.load(cache.read(model.weights_key))
     built = load_network(spec.arch, tensors, size=spec.size, classes=max(2, spec.outputs))
-    return Classifier(built.network, mean=spec.mean, std=spec.std).to(_device(device))
+    return Classifier(
+        built.network, mean=spec.mean, std=spec.std, target=spec.target, order=spec.order, size=spec.size
+    ).to(_device(device))
 
 
 def new_classifier(
@@ -101,7 +116,7 @@ def new_classifier(
     if arch == spec.arch and not is_factory(arch):
         built = shaped_like(built, safetensors.torch.load(cache.read(teacher.weights_key)))
     mean, std = ((values * 3)[: built.channels] for values in (spec.mean, spec.std))
-    model = Classifier(built.network, mean=mean, std=std)
+    model = Classifier(built.network, mean=mean, std=std, target=spec.target)
     outputs = count_outputs(model, spec.size)
     if max(2, outputs) != max(2, spec.outputs):
         raise Refusal(f"The new model has {outputs} outputs, but the teacher has {spec.outputs}.")
@@ -120,7 +135,7 @@ def pretrained_for(arch: str) -> Tensors | bool:
 
 def count_outputs(model: Classifier, size: Size) -> int:
     with torch.no_grad():
-        return model.network(torch.zeros(2, model.mean.shape[1], *size, device=model.device)).numel() // 2
+        return model.outputs(torch.zeros(2, 3, *size, device=model.device)).shape[1]
 
 
 def store_model(project: Project, classifier: Classifier, spec: ModelSpec, parent: Model | None) -> Model:

@@ -123,8 +123,6 @@ def _per_channel(name: str, given: Values | None, usual: Values, channels: int) 
 def _outputs(model: Classifier, size: Size, classes: Sequence[str]) -> int:
     try:
         outputs = count_outputs(model, size)
-    except AttributeError:
-        raise Refusal("The model must return one tensor of logits. Have its factory wrap it.") from None
     except (RuntimeError, AssertionError, ValueError) as error:
         raise Refusal(f"The model cannot take images of {size[0]} × {size[1]} pixels: {error}") from error
     if max(2, outputs) == len(classes):

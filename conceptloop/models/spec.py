@@ -1,10 +1,19 @@
 """All that is needed, besides the weights, to rebuild and feed a model."""
 
 from dataclasses import dataclass
+from typing import Literal
 
+from conceptloop.errors import Refusal
 from conceptloop.images.framing import Framing, Size
 
 Values = tuple[float, ...]  # one for each input channel
+
+# Between the layers of a replaced head. Having no weights, it leaves no trace in a file.
+Activation = Literal[
+    "relu", "gelu", "silu", "leaky_relu", "elu", "hardswish", "mish", "tanh", "sigmoid", "none"
+]
+
+HUB = "hf-hub:"  # before the id of a model on the Hugging Face Hub
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -12,12 +21,20 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
-    arch: str  # "torchvision:NAME", "timm:NAME" or "/path/file.py:function"
+    arch: str  # "torchvision:NAME", "timm:NAME", "transformers:CLASS" or "/path/file.py:function"
     outputs: int  # 1 stands for two classes with one logit
     framing: Framing
     mean: Values
     std: Values
     code: tuple[str, ...] = ()  # lines of Python that build the bare network as `model`
+    activation: Activation | None = None  # None without such a head, and for ReLU in older projects
+    config: str = ""  # for transformers: the text of its config.json
+    processor: str = ""  # and of its preprocessor_config.json
+    access: str = ""  # Python that takes the figures out of what the network returns, such as ".logits"
+    probabilities: bool = False  # the network ends in a softmax or a sigmoid
+    order: tuple[int, ...] = ()  # for each of the project's classes, its output; empty if they agree
+    output_names: tuple[str, ...] = ()  # of a model with several yes/no outputs, in their order
+    target: int | None = None  # the one of them that the project examines, as the classes (no, yes)
 
     @property
     def size(self) -> Size:
@@ -51,3 +68,32 @@ class Advice:
 
     cause: str
     fix: Fix | None
+
+
+@dataclass(frozen=True)
+class Option:
+    value: str
+    accuracy: float  # on a sample, as a mean over the classes
+
+
+@dataclass(frozen=True)
+class Tie:
+    """A choice that the weights leave open, and that the photos do not settle."""
+
+    setting: Literal["arch", "activation", "weights_key"]
+    question: str
+    options: tuple[Option, ...]  # the likeliest first
+
+
+class Undecided(Refusal):
+    """The user must settle `ties`. The message names the options of the command line that do."""
+
+    def __init__(self, ties: tuple[Tie, ...]) -> None:
+        self.ties = ties
+        super().__init__(" ".join(map(_asked, ties)))
+
+
+def _asked(tie: Tie) -> str:
+    flag = f"--{tie.setting.replace('_', '-')}"
+    options = " or ".join(f"{flag} {option.value} ({option.accuracy:.0%} right)" for option in tie.options)
+    return f"{tie.question} The photos do not settle it. Choose {options}."
