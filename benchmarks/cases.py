@@ -52,30 +52,19 @@ SHORTCUTS = {
 }
 
 
-class Case:
-    """The seed draws the split, the artefacts and the teacher's training."""
+@dataclass
+class Taught:
+    """Pictures, the rows of their splits, and a teacher that is trained once and then kept in the cache."""
 
-    def __init__(
-        self, name: str, seed: int = SEED, *, arch: str = "resnet18.tv_in1k", ceiling: bool = False
-    ) -> None:
-        self.name, self.seed, self.arch = name + "-ceiling" * ceiling, seed, arch
-        self.shortcut = SHORTCUTS[name]
-        self.classes, photos, labels = _photos(self.shortcut.photos)
-        if ceiling:
-            self.shortcut = replace(self.shortcut, shares=dict.fromkeys(self.classes, 0.5))
-        rng, counts = np.random.default_rng(seed), SPLITS[self.shortcut.photos]
-        drawn = np.stack(
-            [rng.permutation(np.flatnonzero(labels == c))[: sum(counts)] for c in np.unique(labels)]
-        )
-        rows = drawn.T.ravel()  # the classes take turns
-        self.train, self.val, self.test = np.split(np.arange(len(rows)), np.cumsum(counts[:2]) * len(drawn))
-        self.clean, labels = photos[rows], labels[rows]
-        planted, covered = zip(*(self.shortcut.plant(picture, rng) for picture in self.clean), strict=True)
-        self.planted = np.stack(planted)
-        shares = np.array([self.shortcut.shares.get(name, 0) for name in self.classes])
-        carries = rng.random(len(rows)) < shares[labels]
-        self.truth = np.stack(covered) & carries[:, None, None]
-        self.data = Dataset(np.where(carries[:, None, None, None], self.planted, self.clean), labels)
+    name: str
+    seed: int
+    classes: list[str]
+    data: Dataset
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+    arch: str = "resnet18.tv_in1k"
+    flips: bool = True
 
     @cached_property
     def teacher(self) -> Classifier:
@@ -92,7 +81,7 @@ class Case:
     def train_teacher(self, model: Classifier) -> None:
         epochs = _TEACHER_EPOCHS * (3 if self.name.endswith("ceiling") else 1)
         splits = self.data.take(self.train), self.data.take(self.val)
-        train(model, *splits, epochs=epochs, flips=True, seed=self.seed)
+        train(model, *splits, epochs=epochs, flips=self.flips, seed=self.seed)
 
     def write(self, teacher: Classifier, folder: Path) -> None:
         """As `images/SPLIT/CLASS/` and `teacher.safetensors`."""
@@ -114,6 +103,33 @@ class Case:
         mean, std = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
         return Classifier(network, mean=mean, std=std).to(pick_device())
 
+
+class Case(Taught):
+    """The seed draws the split, the artefacts and the teacher's training."""
+
+    def __init__(
+        self, name: str, seed: int = SEED, *, arch: str = Taught.arch, size: int = SIZE, ceiling: bool = False
+    ) -> None:
+        self.shortcut = SHORTCUTS[name]
+        classes, photos, labels = _photos(self.shortcut.photos, size)
+        if ceiling:
+            self.shortcut = replace(self.shortcut, shares=dict.fromkeys(classes, 0.5))
+        rng, counts = np.random.default_rng(seed), SPLITS[self.shortcut.photos]
+        drawn = np.stack(
+            [rng.permutation(np.flatnonzero(labels == c))[: sum(counts)] for c in np.unique(labels)]
+        )
+        rows = drawn.T.ravel()  # the classes take turns
+        train, val, test = np.split(np.arange(len(rows)), np.cumsum(counts[:2]) * len(drawn))
+        self.clean, labels = photos[rows], labels[rows]
+        planted, covered = zip(*(self.shortcut.plant(picture, rng) for picture in self.clean), strict=True)
+        self.planted = np.stack(planted)
+        shares = np.array([self.shortcut.shares.get(name, 0) for name in classes])
+        carries = rng.random(len(rows)) < shares[labels]
+        self.truth = np.stack(covered) & carries[:, None, None]
+        data = Dataset(np.where(carries[:, None, None, None], self.planted, self.clean), labels)
+        name += f"-{size}" * (size != SIZE) + "-ceiling" * ceiling
+        super().__init__(name, seed, classes, data, train, val, test, arch)
+
     def group_accuracies(self, model: Classifier) -> np.ndarray:
         """`[without, with the artefact] × class`, on the test photos. None of our edits is involved."""
         labels = self.data.labels[self.test]
@@ -131,13 +147,13 @@ class Case:
 
 
 @cache
-def _photos(name: str) -> tuple[list[str], np.ndarray, np.ndarray]:
+def _photos(name: str, size: int) -> tuple[list[str], np.ndarray, np.ndarray]:
     classes = sorted(folder.name for folder in (DATA / name).iterdir())
     files = [
         (file, label) for label, own in enumerate(classes) for file in sorted((DATA / name / own).iterdir())
     ]
     pictures = [
-        Image.open(file).convert("RGB").resize((SIZE, SIZE), Image.Resampling.BILINEAR) for file, _ in files
+        Image.open(file).convert("RGB").resize((size, size), Image.Resampling.BILINEAR) for file, _ in files
     ]
     return classes, np.array(pictures), np.array([label for _, label in files])
 
