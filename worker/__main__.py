@@ -21,6 +21,8 @@ def main() -> int:
     if "--attached" in sys.argv:
         threading.Thread(target=_stop_with_parent, args=(stopping,), daemon=True).start()
 
+    # Or PyTorch compiles some CUDA operations at their first use, and fails where there is no C compiler.
+    os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
     # Started before our own imports, so that torch loads on another core meanwhile.
     multiprocessing.forkserver.set_forkserver_preload(["conceptloop.worker.preload"])
     multiprocessing.forkserver.ensure_running()

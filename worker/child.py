@@ -35,14 +35,9 @@ def _end_with_lease(lease: Connection, seconds: float) -> None:
 
 def describe_device(name: str, answer: Connection) -> None:
     """Send back what `name` stands for on this host, or why it cannot be used."""
-    import torch
-
-    from conceptloop.runtime.devices import pick_device
+    from conceptloop.runtime.devices import probe_device
 
     try:
-        device = pick_device(name)
-        torch.empty(1, device=device)
-    except Exception as error:  # torch has no one class for a wrong name, a missing driver or a missing GPU
-        answer.send(Refusal(f"The device {name} cannot be used: {str(error).splitlines()[0]}"))
-        return
-    answer.send(f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device))
+        answer.send(tuple(probe_device(name)))  # a plain tuple, which the supervisor can read without torch
+    except Refusal as refusal:
+        answer.send(refusal)

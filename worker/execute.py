@@ -9,6 +9,8 @@ from conceptloop.app.errors import Unavailable, explain
 from conceptloop.app.jobs.records import Job
 from conceptloop.app.logs import redact
 from conceptloop.app.projects.records import Project
+from conceptloop.runtime.backoff import within_memory
+from conceptloop.runtime.device_errors import is_device_error, is_out_of_memory
 from conceptloop.worker import attempts
 from conceptloop.worker.context import JobContext, Superseded
 
@@ -30,7 +32,8 @@ def _run(job_id: int, attempt: int, device: str) -> None:
         if job is None or job.attempt != attempt:
             raise Superseded
         context = JobContext(job, db.get_one(Project, job.project_id), device)
-    importlib.import_module(f"conceptloop.worker.jobs.{job.kind}").run(context, **job.arguments)
+    module = importlib.import_module(f"conceptloop.worker.jobs.{job.kind}")
+    within_memory(lambda: module.run(context, **job.arguments))  # any job can be cut off and run again
     if not context.finished:
         with context.finish():
             pass
@@ -44,8 +47,12 @@ def _record(job_id: int, attempt: int, error: Exception) -> None:
         attempts.set_back(job_id, attempt, str(refusal), pause=True)
     elif refusal:
         attempts.fail(job_id, attempt, str(refusal), detail)
-    elif isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+    elif is_out_of_memory(error):
         message = "The worker ran out of memory. Close other programs, or use a worker with more memory."
+        attempts.fail(job_id, attempt, message, detail)
+    elif is_device_error(error):
+        said = str(error).strip().partition("\n")[0]
+        message = f"The worker's GPU failed. Try again, or on another worker. PyTorch says: {said}"
         attempts.fail(job_id, attempt, message, detail)
     else:
         log.error("job failed", exc_info=error, extra={"job": job_id})

@@ -36,7 +36,8 @@ _CHECK_SECONDS = 0.5  # how soon a cancelled job stops
 class Supervisor:
     def __init__(self, stopping: threading.Event) -> None:
         self.id = uuid4().hex  # two processes with one id would each run the same job
-        self.device = settings().device
+        self.device = self._description = settings().device
+        self._warning: str | None = None
         self.stopping = stopping
         self._takeover = settings().takeover_seconds
         self._lease = self._takeover * 2 / 3  # a job ends itself before anyone may take it over
@@ -57,9 +58,11 @@ class Supervisor:
 
     def _work(self) -> None:
         queue.listen(engine(), self.id, self._attempt, patience=self._takeover / 2)
-        self.device = _describe(self.device)
+        self.device, self._description, self._warning = _probe(self.device)
         self._ready.set()
-        log.info("worker ready", extra={"worker": self.id, "device": self.device})
+        if self._warning:
+            log.warning(self._warning)
+        log.info("worker ready", extra={"worker": self.id, "device": self._description})
         while not self.stopping.is_set():
             self._try(self._take_over)
             self.stopping.wait(self._takeover / 10)
@@ -72,8 +75,9 @@ class Supervisor:
         started = time.monotonic()
         with transaction() as db:
             seen_at = workers.database_time(db)
-            host = socket.gethostname()
-            db.merge(Worker(id=self.id, host=host, pid=os.getpid(), device=self.device, seen_at=seen_at))
+            worker = Worker(id=self.id, host=socket.gethostname(), pid=os.getpid(), seen_at=seen_at)
+            worker.device, worker.warning = self._description, self._warning
+            db.merge(worker)
         self._beat_at = started
 
     def _take_over(self) -> None:
@@ -99,7 +103,7 @@ class Supervisor:
             threading.Event().wait()  # the process is about to end, and another worker recovers the ticket
         self._running.add((job_id, attempt))
         try:
-            place = f"{socket.gethostname()} ({self.device})"
+            place = f"{socket.gethostname()} ({self._description})"
             if self._insist(partial(attempts.claim, job_id, attempt, self.id, place)):
                 log.info("job started", extra={"job": job_id, "attempt": attempt})
                 why = self._supervise(job_id, attempt)
@@ -115,7 +119,7 @@ class Supervisor:
     def _supervise(self, job_id: int, attempt: int) -> str:
         """Run the job's process. Returns what to say if the job turns out not to have ended."""
         lease, renewals = processes.Pipe(duplex=False)
-        arguments = (job_id, attempt, settings().device, lease, self._lease)
+        arguments = (job_id, attempt, self.device, lease, self._lease)
         process = processes.Process(target=child.run, args=arguments)
         with lease, renewals:
             try:
@@ -169,16 +173,16 @@ def _end(process: BaseProcess) -> int | None:
     return status
 
 
-def _describe(device: str) -> str:
-    """Asked of another process, since the supervisor does not load torch."""
+def _probe(device: str) -> tuple[str, str, str | None]:
+    """The device's name, description and warning, from another process: the supervisor loads no torch."""
     if device == "cpu":
-        return device
+        return device, device, None
     answers, answer = processes.Pipe(duplex=False)
     process = processes.Process(target=child.describe_device, args=(device, answer))
     process.start()
     answer.close()
-    description = answers.recv()
+    probed = answers.recv()
     process.join()
-    if isinstance(description, Refusal):
-        raise description
-    return str(description)
+    if isinstance(probed, Refusal):
+        raise probed
+    return probed

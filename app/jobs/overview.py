@@ -15,10 +15,10 @@ def jobs_for(db: Session, user: User) -> list[Job]:
     """Of the projects where the user is an engineer: the jobs under way, then the newest that have ended."""
     jobs = select(Job).limit(LIMIT)
     if not user.is_administrator:
-        own = select(Membership.project_id).where(
+        engineered = select(Membership.project_id).where(
             Membership.user_id == user.id, Membership.role == "engineer"
         )
-        jobs = jobs.where(Job.project_id.in_(own))
+        jobs = jobs.where(Job.project_id.in_(engineered))
     active = Job.state.in_(["queued", "running"])
     under_way = db.scalars(jobs.where(active).order_by(Job.state.desc(), Job.id))
     return [*under_way, *db.scalars(jobs.where(~active).order_by(Job.id.desc()))]
@@ -32,6 +32,7 @@ def workers_with(db: Session, visible: list[Job]) -> list[WorkerStatus]:
             host=worker.host,
             pid=worker.pid,
             device=worker.device,
+            warning=worker.warning,
             started_at=worker.started_at,
             job_ids=[job.id for job in visible if job.state == "running" and job.worker_id == worker.id],
             busy=worker.id in busy,

@@ -55,5 +55,6 @@ class Worker(Base):
     host: Mapped[str]
     pid: Mapped[int]
     device: Mapped[str]
+    warning: Mapped[str | None]  # why a GPU that is there goes unused
     started_at: Mapped[datetime] = mapped_column(default=now)
     seen_at: Mapped[datetime]  # by the database's clock, since the hosts' clocks may differ

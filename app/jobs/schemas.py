@@ -56,6 +56,7 @@ class WorkerStatus(BaseModel):
     host: str
     pid: int
     device: str
+    warning: str | None = Field(description="Why a GPU on its host goes unused, and what helps")
     started_at: datetime
     job_ids: list[int] = Field(description="The jobs that it runs, of those that you may see")
     busy: bool

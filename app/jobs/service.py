@@ -22,9 +22,7 @@ def enqueue(db: Session, kind: str, project_id: int, *, quick: bool = False, **a
 
 def queue_attempt(db: Session, job: Job, why: str, *, delay: float = 0) -> None:
     """Queue a new attempt. From here on, no earlier one can write."""
-    from conceptloop.app.jobs import (
-        queue,  # importing DBOS takes half a second, which most commands can spare
-    )
+    from conceptloop.app.jobs import queue  # here, since most commands can spare DBOS's half second
 
     job.attempt += 1
     job.state, job.worker_id, job.seconds_left, job.message = "queued", None, None, ""

@@ -11,8 +11,10 @@ import torch
 from torch import Tensor
 
 from conceptloop.progress import Progress, silent
+from conceptloop.runtime.backoff import within_memory
 from conceptloop.runtime.classifier import Classifier
-from conceptloop.runtime.passes import Size, batch_size, fast_passes
+from conceptloop.runtime.memory import Size, batch_size
+from conceptloop.runtime.passes import fast_passes
 
 _HELD = 2**28  # bytes
 
@@ -145,7 +147,7 @@ def predict(model: Classifier, data: Dataset, progress: Progress = silent) -> np
     # By default cuDNN rounds float32 to ten bits, and exported weights would give other logits.
     unrounded = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
     with fast_passes(model, data.size, exact=True), unrounded, torch.no_grad():
-        logits = [model(batch.pictures) for _, batch in batches(data, model.device, progress)]
+        logits = within_memory(lambda: [model(b.pictures) for _, b in batches(data, model.device, progress)])
     return torch.cat(logits).cpu().numpy()
 
 

@@ -1,46 +1,16 @@
 """How passes through a network are run: mode, memory layout, precision and batch size."""
 
-import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor
 
 from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.device_errors import is_out_of_memory
+from conceptloop.runtime.memory import Size, batch_size, batches_sized_for, pictures_that_fit
 
-Size = tuple[int, int]  # height, width
-
-_ACTIVATIONS = 1.2e9  # bytes
-
-
-def batch_size(device: torch.device, size: Size) -> int:
-    """Pictures per pass outside training. Small on a CPU, whose caches then hold the activations."""
-    pixels = 64 * 224 * 224 if device.type == "cuda" else 8 * 224 * 224
-    return max(1, min(256, pixels // (size[0] * size[1])))
-
-
-def pictures_that_fit(model: Classifier, size: Size) -> float:
-    """The pictures whose activations a training pass may hold at once. Call it inside `fast_passes`.
-
-    A GPU that is full says so, and the step is then split. A host that is full kills the process instead.
-    """
-    if model.device.type != "cpu":
-        return math.inf
-    each = (_saved_bytes(model, 4, size) - _saved_bytes(model, 2, size)) / 2  # the weights cancel out
-    return _ACTIVATIONS / max(1, each)
-
-
-def _saved_bytes(model: Classifier, count: int, size: Size) -> int:
-    saved = {}
-
-    def note(tensor: Tensor) -> Tensor:
-        saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-        return tensor.detach()
-
-    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-        model(torch.zeros(count, 3, *size))
-    return sum(saved.values())
+__all__ = ["Size", "batch_size", "fast_passes", "pictures_that_fit", "trainable"]
 
 
 @contextmanager
@@ -55,8 +25,11 @@ def fast_passes(model: Classifier, size: Size, *, exact: bool = False) -> Iterat
     before = model.layout, model.reduced
     model.eval()
     try:
-        _speed_up(model, size, bfloat16=not exact and _has_bfloat16(model.device))
-        yield
+        # CUDA graphs, and the test for bfloat16, go by the current GPU and not by the tensors'.
+        with torch.cuda.device(model.device) if model.device.type == "cuda" else nullcontext():
+            _speed_up(model, size, bfloat16=not exact and _has_bfloat16(model.device))
+            with batches_sized_for(model, size):
+                yield
     finally:
         _use(model, *before)
         for module, training in modes.items():
@@ -84,8 +57,9 @@ def _speed_up(model: Classifier, size: Size, *, bfloat16: bool) -> None:
                 _use(model, layout, reduced)
                 if (model(probe) - expected).abs().max() <= 0.1 * (1 + expected.abs().max()):
                     return
-            except RuntimeError:
-                continue
+            except RuntimeError as error:
+                if is_out_of_memory(error):
+                    raise
         _use(model, torch.contiguous_format, False)
 
 

@@ -1,8 +1,11 @@
 """Version 0.2: operations"""
 
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0007"
 down_revision = "0006"
 
 
 def upgrade():
-    pass
+    op.add_column("workers", sa.Column("warning", sa.Text()))
