@@ -6,6 +6,8 @@ A `row` is a position in the `Dataset` that was scored.
 from dataclasses import dataclass
 from typing import Literal
 
+from conceptloop.conditions.condition import Condition
+
 Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the picture
 
 
@@ -21,7 +23,9 @@ class Effect:
     """The share of decisions that editing the concept changes, net of a control edit."""
 
     value: float
-    edit: Literal["add", "erase"]  # the stronger one: added to other classes, or erased from its own
+    # The stronger of adding it to other classes and erasing it from its own. A probe is moved to another
+    # level, and the values of a column are compared.
+    edit: Literal["add", "erase", "move", "compare"]
     label: int  # its own class: the one that shows most of it
     tried: int  # pictures that were edited
 
@@ -35,3 +39,4 @@ class Finding:
     area: float  # its mean share of the pixels, in the images that contain it
     surrounds: int | None  # the concept that it is a halo of
     examples: list[Example]  # best first, classes taking turns
+    condition: Condition | None = None  # of a concept that has no pixels

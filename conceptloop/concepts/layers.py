@@ -23,7 +23,7 @@ _EXTRA_TOKENS = 8  # class, distillation and register tokens, which come first
 def find_layers(model: Classifier, size: Size) -> list[str]:
     """The last map at each of the network's resolutions, from fine to coarse, found by one traced pass."""
     found: dict[int, list[str]] = {}
-    modules = dict(model.network.named_modules())
+    modules, size = dict(model.network.named_modules()), model.size or size
 
     def note(layer: str, output: object) -> None:
         grid = _as_map(output, size)
@@ -52,15 +52,15 @@ def tapped(
     `read` runs at once, so it sees a map before an in-place operation can overwrite it.
     """
     results: dict[int, Tensor] = {}
-    size = (pictures.shape[2], pictures.shape[3])
+    size = model.size or (pictures.shape[2], pictures.shape[3])
 
-    def keep(layer: str, output: object) -> None:
+    def keep(layer: str, output: object, size: Size = size) -> None:
         if layer in layers and (grid := _as_map(output, size)) is not None:
             with torch.no_grad(), torch.autocast(grid.device.type, enabled=False):
                 results[layers.index(layer)] = read(layers.index(layer), grid.detach().float())
 
     if PIXELS in layers:
-        keep(PIXELS, _colours(pictures.detach()))
+        keep(PIXELS, _colours(pictures.detach()), (pictures.shape[2], pictures.shape[3]))
     with _watching(model, [_module(layer) for layer in layers if layer != PIXELS], keep):
         yield results
     if missing := [layer for index, layer in enumerate(layers) if index not in results]:
@@ -97,6 +97,8 @@ def _watching(model: Classifier, names: Sequence[str], see: Callable[[str, objec
 
 def _as_map(output: object, size: Size) -> Tensor | None:
     """A module's output as `[B, C, h, w]`, whether it holds channels first, channels last or tokens."""
+    if isinstance(output, tuple) and output:  # as the blocks of transformers give it
+        output = output[0]
     if not isinstance(output, Tensor):
         return None
     height, width = size
