@@ -12,6 +12,7 @@ from conceptloop.app.accounts.records import User
 from conceptloop.app.review.answers import Answer, combine, flags, wording
 from conceptloop.app.review.records import Concept, Extraction, Rating
 from conceptloop.concepts.findings import Effect
+from conceptloop.conditions.condition import Condition
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Decision:
     votes: list[Vote]
     settlement: Vote | None
     effect: Effect | None = None  # as the review showed it; None in runs of version 0.1
+    condition: Condition | None = None
 
     @property
     def importance(self) -> float | None:
@@ -125,6 +127,7 @@ def decisions(db: Session, extraction: Extraction) -> list[Decision]:
             votes=[vote for vote in tallied[concept.id].votes if vote.answer is not None],
             settlement=tallied[concept.id].settlement,
             effect=concept.finding.effect,
+            condition=concept.finding.condition,
         )
         for concept, round_ in rows
     ]

@@ -16,8 +16,8 @@ from conceptloop.app.review.answers import Answer
 from conceptloop.concepts.findings import Box, Finding
 
 # A search is a try at pointing. It has no concept until somebody keeps it, as a "point".
-Origin = Literal["extract", "condition", "outline", "split", "merge", "search", "point", "brought", "outside"]
-FOUND = ("extract", "condition", "outline")  # by the product; a person made the others
+Origin = Literal["extract", "condition", "split", "merge", "search", "point", "brought", "outside"]
+FOUND = ("extract", "condition")  # by the product; a person made the others
 
 MAX_NUMBER = 255  # a pixel of an exported mask holds a concept's number
 MAX_VALUE = 62  # one bit of `Mask.present` for each
@@ -36,6 +36,9 @@ class Extraction(Base):
     ready: Mapped[bool] = mapped_column(default=False)
     # The ids of the images that its concepts are measured on.
     sample: Mapped[list[int]] = mapped_column(Json(list[int]), default=list, deferred=True)
+    general: Mapped[bool] = mapped_column(default=False)  # outlined by a general-purpose network
+    # Rises when somebody goes back to it. The last of the highest turn is the one under review.
+    turn: Mapped[int] = mapped_column(default=0)
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     job: Mapped[Job | None] = relationship()
@@ -55,6 +58,10 @@ class MaskSet(Base):
     extraction_id: Mapped[int] = mapped_column(ForeignKey("extractions.id", ondelete="CASCADE"), index=True)
     origin: Mapped[Origin] = mapped_column(Text)
     sources: Mapped[list[int]] = mapped_column(Json(list[int]))  # the concepts that were split or merged
+    # The sources whose answers were left behind when they were merged. The others' answers are inherited.
+    overruled: Mapped[list[int]] = mapped_column(Json(list[int]), default=list)
+    # While its concepts are taken back, the id of the last rating before that.
+    undone_after: Mapped[int | None]
     # Per mask value, the share of a picture up to which its pixels are only stray ones.
     specks: Mapped[dict[int, float]] = mapped_column(Json(dict[int, float]))
 
@@ -120,7 +127,7 @@ class Concept(Base):
     changes: Mapped[list[Change]] = mapped_column(Json(list[Change]), default=list)
     surrounds_id: Mapped[int | None]  # the concept that it is a halo of
     carried_name: Mapped[str] = mapped_column(default="")  # from an earlier concept on the same pixels
-    name: Mapped[str] = mapped_column(default="")  # the last one that anybody gave it, or the carried one
+    name: Mapped[str] = mapped_column(default="")  # the one that everybody shares: see `ratings._shared_name`
     retired: Mapped[bool] = mapped_column(default=False)  # split, merged or taken back; its ratings stay
 
     mask_set: Mapped[MaskSet] = relationship(lazy="joined", innerjoin=True)
@@ -138,8 +145,19 @@ class Concept(Base):
         return self.name or f"Concept {self.number}"
 
 
+@dataclass(frozen=True)
+class Stamp:
+    """When and where a person wrote something, which can be long before it arrived."""
+
+    at: datetime
+    device: str
+
+
 class Rating(Base):
-    """Append-only. The newest per person counts, and the newest settlement overrules them all."""
+    """All that a person has said of a concept. A change adds a row.
+
+    The newest per person counts, and the newest settlement overrules them all.
+    """
 
     __tablename__ = "ratings"
 
@@ -151,6 +169,8 @@ class Rating(Base):
     answer: Mapped[Answer | None] = mapped_column(Json(Answer))
     name: Mapped[str] = mapped_column(default="")
     comment: Mapped[str] = mapped_column(default="")
+    # Of the answer, the name and the comment. None in version 0.1.
+    stamps: Mapped[dict[str, Stamp] | None] = mapped_column(Json(dict[str, Stamp]))
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     user: Mapped[User] = relationship(lazy="joined", innerjoin=True)
