@@ -1,7 +1,7 @@
 """The one place where an error becomes an HTTP response."""
 
 import logging
-from typing import Any
+import re
 from urllib.parse import urlencode
 
 from fastapi import Request
@@ -14,7 +14,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from conceptloop.app import errors
-from conceptloop.app.web import redirect, render
+from conceptloop.app.settings import settings
+from conceptloop.app.web import from_form, redirect, render
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,21 @@ STATUS: dict[type[errors.Refusal], int] = {
     errors.Unavailable: 503,
     errors.DiskFull: 507,
 }
+_TITLES = {
+    401: "You are signed out",
+    403: "This is not open to you",
+    404: "There is nothing here",
+    409: "This cannot be done now",
+    500: "Something went wrong",
+    503: "The server cannot answer right now",
+}
+_REWORDED = (
+    ("^Field required", "Fill this in"),
+    ("^(Input|String) should", "This should"),
+    ("^Value error, ", ""),
+    ("a valid integer.*", "a whole number"),
+    ("a (valid|finite) number.*", "a number"),
+)
 
 
 class Problem(BaseModel):
@@ -38,15 +54,6 @@ class Problem(BaseModel):
 
 def status_of(refusal: errors.Refusal) -> int:
     return next((status for kind, status in STATUS.items() if isinstance(refusal, kind)), 400)
-
-
-def render_form(
-    request: Request, template: str, refusal: errors.Refusal | None, /, **context: Any
-) -> Response:
-    """A page with a form, which shows `error` if what was sent from it has been refused."""
-    return render(
-        request, template, status_code=status_of(refusal) if refusal else 200, error=refusal, **context
-    )
 
 
 def _describe(error: Exception) -> tuple[int, str]:
@@ -71,6 +78,29 @@ def _describe(error: Exception) -> tuple[int, str]:
     return 500, "This is a fault in Conceptloop. The server's log has the details."
 
 
+def _problems(error: Exception, message: str) -> list[dict[str, str | None]]:
+    """For static/js/forms.js: each message, and the name of the input that it is about."""
+    if not isinstance(error, RequestValidationError):
+        return [{"field": error.field if isinstance(error, errors.Refusal) else None, "message": message}]
+    return [
+        {"field": str(each["loc"][1]) if each["loc"][1:] else None, "message": _in_plain_words(each["msg"])}
+        for each in error.errors()[:20]
+    ]
+
+
+def _in_plain_words(message: str) -> str:
+    """One of pydantic's messages, as it reads beside a field."""
+    for theirs, ours in _REWORDED:
+        message = re.sub(theirs, ours, message)
+    return message.removesuffix(".") + "."
+
+
+def _page_before(request: Request) -> str | None:
+    referrer = request.headers.get("referer", "")
+    ours = referrer.startswith((str(request.base_url), f"{settings().public_url}/"))
+    return referrer if ours and referrer != str(request.url) else None
+
+
 def error_response(request: Request, error: Exception) -> Response:
     status, message = _describe(error)
     headers = dict(getattr(error, "headers", None) or {})
@@ -79,11 +109,21 @@ def error_response(request: Request, error: Exception) -> Response:
         if status == 401:
             headers["WWW-Authenticate"] = "Bearer"
         return JSONResponse({"detail": message}, status, headers)
+    if from_form(request):
+        return JSONResponse({"problems": _problems(error, message)}, status, headers)
     if "hx-request" in request.headers:
         notice = Markup('<p class="notice bad" role="alert">{}</p>').format(message)
         return HTMLResponse(notice, status, {"HX-Refresh": "true"} if status == 401 else headers)
     if status == 401 and request.method == "GET":
         return redirect("/sign-in?" + urlencode({"next": path}))
-    response = render(request, "error.html", status_code=status, status=status, message=message)
+    response = render(
+        request,
+        "error.html",
+        status_code=status,
+        status=status,
+        title=_TITLES.get(status, "That did not work"),
+        message=message,
+        back=_page_before(request),
+    )
     response.headers.update(headers)
     return response

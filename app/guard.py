@@ -15,6 +15,7 @@ from conceptloop.app.database import transaction
 from conceptloop.app.error_pages import error_response
 from conceptloop.app.errors import Forbidden, Refusal
 from conceptloop.app.settings import settings
+from conceptloop.app.web import from_form
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +76,8 @@ class Guard:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
+                if status == 303 and from_form(request):  # `fetch` would follow it, and load the page twice
+                    message["status"] = 200
                 _add_headers(request, MutableHeaders(scope=message))
             await send(message)
 

@@ -58,6 +58,11 @@ def render(request: Request, name: str, /, *, status_code: int = 200, **context:
     return HTMLResponse(templates.get_template(name).render(viewer | context), status_code)
 
 
+def from_form(request: Request) -> bool:
+    """Whether static/js/forms.js sent the request."""
+    return "conceptloop-form" in request.headers
+
+
 def redirect(url: str) -> RedirectResponse:
     return RedirectResponse(url, status_code=303)
 

@@ -27,6 +27,7 @@ class Viewer:
     name: str
     role: Role
     is_administrator: bool
+    has_password: bool
 
 
 def over_tls(request: Request) -> bool:
@@ -65,7 +66,9 @@ def identify(db: Session, request: Request) -> User:
         user = tokens.holder(db, request.cookies.get(COOKIE, ""), "session")
     if user is None:
         raise NotSignedIn("Sign in first, or send a valid API token.")
-    request.state.user = Viewer(user.id, user.name, user.role, user.is_administrator)
+    request.state.user = Viewer(
+        user.id, user.name, user.role, user.is_administrator, bool(user.password_hash)
+    )
     return user
 
 

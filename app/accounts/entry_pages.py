@@ -8,11 +8,10 @@ from sqlalchemy.orm import Session
 
 from conceptloop.app.accounts import access, invitations, sign_in, tokens
 from conceptloop.app.accounts.access import Visitor
-from conceptloop.app.accounts.records import Invitation, User
-from conceptloop.app.error_pages import render_form
-from conceptloop.app.errors import NotFound, Refusal
+from conceptloop.app.accounts.records import User
+from conceptloop.app.errors import NotFound
 from conceptloop.app.projects.records import Project
-from conceptloop.app.web import Db, redirect
+from conceptloop.app.web import Db, redirect, render
 
 router = APIRouter()
 
@@ -31,8 +30,11 @@ def _enter(db: Session, request: Request, user: User, landing: str) -> Response:
     return response
 
 
-def _sign_in_form(request: Request, landing: str, refusal: Refusal | None = None, name: str = "") -> Response:
-    return render_form(request, "accounts/sign_in.html", refusal, landing=_local(landing), name=name)
+def _sign_in_form(request: Request, landing: str, dead_link: NotFound | None = None) -> Response:
+    status = 404 if dead_link else 200
+    return render(
+        request, "accounts/sign_in.html", status_code=status, landing=_local(landing), dead_link=dead_link
+    )
 
 
 @router.get("/sign-in")
@@ -44,10 +46,7 @@ def sign_in_page(request: Request, user: Visitor, landing: Landing = "/") -> Res
 def sign_in_by_password(
     request: Request, db: Db, name: Text = "", password: Text = "", landing: Landing = "/"
 ) -> Response:
-    try:
-        user = sign_in.check_password(db, name, password, access.address_of(request))
-    except Refusal as refusal:
-        return _sign_in_form(request, landing, refusal, name)
+    user = sign_in.check_password(db, name, password, access.address_of(request))
     return _enter(db, request, user, landing)
 
 
@@ -68,27 +67,20 @@ def sign_out(request: Request, db: Db, landing: Landing = "/sign-in") -> Respons
     return response
 
 
-def _join_form(
-    request: Request, db: Session, invitation: Invitation, refusal: Refusal | None = None, name: str = ""
-) -> Response:
-    return render_form(
-        request,
-        "accounts/join.html",
-        refusal,
-        role=invitation.role,
-        inviter=db.get_one(User, invitation.inviter_id).name,
-        project_name=invitation.project_id and db.get_one(Project, invitation.project_id).name,
-        name=name,
-    )
-
-
 @router.get("/join/{secret}")
 def invitation_page(secret: str, request: Request, db: Db, user: Visitor) -> Response:
     """Uses nothing up, because chat programs open links to preview them."""
     try:
-        return _join_form(request, db, invitations.find(db, secret))
+        invitation = invitations.find(db, secret)
     except NotFound as refusal:  # people come back through the link that they were sent
         return redirect("/") if user else _sign_in_form(request, "/", refusal)
+    return render(
+        request,
+        "accounts/join.html",
+        role=invitation.role,
+        inviter=db.get_one(User, invitation.inviter_id),
+        project_name=invitation.project_id and db.get_one(Project, invitation.project_id).name,
+    )
 
 
 @router.post("/join/{secret}")
@@ -100,31 +92,19 @@ def join(
     if user:
         invitations.accept(db, invitation, user)
         return redirect(landing)
-    try:
-        return _enter(db, request, invitations.sign_up(db, invitation, name, password), landing)
-    except Refusal as refusal:
-        db.rollback()
-        return _join_form(request, db, invitations.find(db, secret), refusal, name)
-
-
-def _reset_form(request: Request, db: Session, secret: str, refusal: Refusal | None = None) -> Response:
-    owner = tokens.holder(db, secret, "reset")
-    if owner is None:
-        return _sign_in_form(request, "/", NotFound(tokens.SPENT))
-    return render_form(request, "accounts/reset.html", refusal, name=owner.name)
+    return _enter(db, request, invitations.sign_up(db, invitation, name, password), landing)
 
 
 @router.get("/reset/{secret}")
-def reset_page(secret: str, request: Request, db: Db) -> Response:
-    return _reset_form(request, db, secret)
+def reset_page(secret: str, request: Request, db: Db, _: Visitor) -> Response:
+    owner = tokens.holder(db, secret, "reset")
+    if owner is None:
+        return _sign_in_form(request, "/", NotFound(tokens.SPENT))
+    return render(request, "accounts/reset.html", owner=owner)
 
 
 @router.post("/reset/{secret}")
 def reset_password(secret: str, request: Request, db: Db, password: Text = "") -> Response:
-    try:
-        user = tokens.redeem(db, secret, "reset")
-        sign_in.set_password(db, user, password)
-    except Refusal as refusal:
-        db.rollback()
-        return _reset_form(request, db, secret, refusal)
+    user = tokens.redeem(db, secret, "reset")
+    sign_in.set_password(db, user, password)
     return _enter(db, request, user, "/")

@@ -7,18 +7,18 @@ import segno
 from fastapi import APIRouter, Form, Request, Response
 from sqlalchemy.orm import Session
 
-from conceptloop.app.accounts import access, invitations, schemas, service, sign_in
+from conceptloop.app.accounts import access, invitations, schemas, service, sign_in, tokens
 from conceptloop.app.accounts.access import Administrator, CurrentUser, EngineerProject
-from conceptloop.app.error_pages import render_form
-from conceptloop.app.errors import Refusal
+from conceptloop.app.accounts.handover import hand_over, show_once
 from conceptloop.app.projects.records import Project
-from conceptloop.app.web import Db, redirect
+from conceptloop.app.web import Db, redirect, render
 
 router = APIRouter()
 
 
-def _shown(url: str, title: str) -> dict[str, Any]:
+def _shown(request: Request, path: str, title: str) -> dict[str, Any]:
     """A link as the page shows it, with a code that a tablet's camera reads."""
+    url = access.public_address(request) + path
     return {
         "url": url,
         "title": title,
@@ -27,33 +27,33 @@ def _shown(url: str, title: str) -> dict[str, Any]:
     }
 
 
-def _invitation_title(note: str) -> str:
-    return f"The invitation for {note}" if note else "The invitation"
+def _page(request: Request, db: Session, project: Project | None, template: str, **context: Any) -> Response:
+    """With the open invitations, and the link that was just made."""
+    waiting = invitations.open_invitations(db, project)
+
+    def page(secret: str) -> Response:
+        link = None
+        if new := next((each for each in waiting if each.digest == tokens.digest(secret)), None):
+            link = _shown(request, f"/join/{secret}", "The invitation" + (new.note and f" for {new.note}"))
+        elif person := tokens.holder(db, secret, "reset"):
+            link = _shown(request, f"/reset/{secret}", f"The link for a new password for {person.name}")
+        return render(request, template, project=project, invitations=waiting, link=link, **context)
+
+    return show_once(request, page)
 
 
-def _members_page(
-    request: Request, db: Session, project: Project, refusal: Refusal | None = None, **context: Any
-) -> Response:
-    context |= {
-        "members": service.members(db, project),
-        "invitations": invitations.open_invitations(db, project),
-    }
-    return render_form(request, "accounts/members.html", refusal, project=project, **context)
+def _hand_over_link(request: Request, path: str, url: str) -> Response:
+    return hand_over(request, path, url.rpartition("/")[2])
 
 
 @router.get("/projects/{project_id}/people")
 def members(request: Request, db: Db, project: EngineerProject) -> Response:
-    return _members_page(request, db, project)
+    return _page(request, db, project, "accounts/members.html", members=service.members(db, project))
 
 
 @router.post("/projects/{project_id}/people")
-def add_member(
-    request: Request, new: Annotated[schemas.NewMember, Form()], db: Db, project: EngineerProject
-) -> Response:
-    try:
-        service.add_member(db, project, service.named_user(db, new.name), new.role)
-    except Refusal as refusal:
-        return _members_page(request, db, project, refusal)
+def add_member(new: Annotated[schemas.NewMember, Form()], db: Db, project: EngineerProject) -> Response:
+    service.add_member(db, project, service.named_user(db, new.name), new.role)
     return redirect(f"/projects/{project.id}/people")
 
 
@@ -72,7 +72,7 @@ def invite_to_project(
     project: EngineerProject,
 ) -> Response:
     issued = invitations.invite(db, user, project, new, access.public_address(request))
-    return _members_page(request, db, project, link=_shown(issued.url, _invitation_title(new.note)))
+    return _hand_over_link(request, f"/projects/{project.id}/people", issued.url)
 
 
 @router.post("/projects/{project_id}/people/invitations/{invitation_id}/revoke")
@@ -81,14 +81,9 @@ def revoke_project_invitation(invitation_id: int, db: Db, project: EngineerProje
     return redirect(f"/projects/{project.id}/people")
 
 
-def _people_page(request: Request, db: Session, refusal: Refusal | None = None, **context: Any) -> Response:
-    context |= {"people": service.all_users(db), "invitations": invitations.open_invitations(db, None)}
-    return render_form(request, "accounts/people.html", refusal, **context)
-
-
 @router.get("/people")
 def people(request: Request, db: Db, _: Administrator) -> Response:
-    return _people_page(request, db)
+    return _page(request, db, None, "accounts/people.html", people=service.all_users(db))
 
 
 @router.post("/people/invitations")
@@ -96,7 +91,7 @@ def invite(
     request: Request, new: Annotated[schemas.NewInvitation, Form()], db: Db, user: Administrator
 ) -> Response:
     issued = invitations.invite(db, user, None, new, access.public_address(request))
-    return _people_page(request, db, link=_shown(issued.url, _invitation_title(new.note)))
+    return _hand_over_link(request, "/people", issued.url)
 
 
 @router.post("/people/invitations/{invitation_id}/revoke")
@@ -107,17 +102,13 @@ def revoke_invitation(invitation_id: int, db: Db, _: Administrator) -> Response:
 
 @router.post("/people/{user_id}")
 def change_person(
-    user_id: int, request: Request, change: Annotated[schemas.PersonChange, Form()], db: Db, _: Administrator
+    user_id: int, change: Annotated[schemas.PersonChange, Form()], db: Db, _: Administrator
 ) -> Response:
-    try:
-        service.change_user(db, service.get_user(db, user_id), role=change.role, active=change.active)
-    except Refusal as refusal:
-        return _people_page(request, db, refusal)
+    service.change_user(db, service.get_user(db, user_id), role=change.role, active=change.active)
     return redirect("/people")
 
 
 @router.post("/people/{user_id}/reset")
 def create_reset_link(user_id: int, request: Request, db: Db, _: Administrator) -> Response:
-    person = service.get_user(db, user_id)
-    url = sign_in.reset_link(db, person, access.public_address(request))
-    return _people_page(request, db, link=_shown(url, f"The link for a new password for {person.name}"))
+    url = sign_in.reset_link(db, service.get_user(db, user_id), access.public_address(request))
+    return _hand_over_link(request, "/people", url)

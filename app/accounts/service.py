@@ -27,7 +27,7 @@ def find_user(db: Session, name: str) -> User | None:
 def named_user(db: Session, name: str) -> User:
     user = find_user(db, name)
     if user is None or not user.active:
-        raise NotFound(f"Nobody called {name} has an account that is switched on.")
+        raise NotFound(f"Nobody called {name} has an account that is switched on.", field="name")
     return user
 
 
@@ -45,9 +45,9 @@ def all_users(db: Session) -> list[User]:
 def rename(db: Session, user: User, name: str) -> None:
     name = " ".join(name.split())
     if not 0 < len(name) <= LONGEST_NAME or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
-        raise Refusal(f"A name needs 1 to {LONGEST_NAME} printable characters.")
+        raise Refusal(f"A name needs 1 to {LONGEST_NAME} printable characters.", field="name")
     if find_user(db, name) not in (None, user):
-        raise Conflict(f"Someone here is already called {name}. Add a surname or an initial.")
+        raise Conflict(f"Someone here is already called {name}. Add a surname or an initial.", field="name")
     user.name, user.login = name, login_of(name)
 
 

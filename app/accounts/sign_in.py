@@ -21,10 +21,10 @@ ATTEMPTS_PER_ADDRESS = 50  # a whole plant may share one address
 _hasher = PasswordHash.recommended()
 
 
-def set_password(db: Session, user: User, password: str) -> None:
+def set_password(db: Session, user: User, password: str, *, field: str = "password") -> None:
     """Also signs the user out everywhere."""
     if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
-        raise Refusal(f"A password needs {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters.")
+        raise Refusal(f"A password needs {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters.", field=field)
     user.password_hash = _hasher.hash(password)
     tokens.revoke_all(db, user, "session", "sign-in", "reset")
     _forget_attempts(db, user.name)
@@ -32,18 +32,18 @@ def set_password(db: Session, user: User, password: str) -> None:
 
 def change_password(db: Session, user: User, current: str, new: str, address: str) -> None:
     if user.password_hash:
-        check_password(db, user.name, current, address)
-    set_password(db, user, new)
+        check_password(db, user.name, current, address, field="current")
+    set_password(db, user, new, field="new")
 
 
-def check_password(db: Session, name: str, password: str, address: str) -> User:
+def check_password(db: Session, name: str, password: str, address: str, *, field: str = "password") -> User:
     """Commits `db`, since a wrong guess must count although its request fails."""
     _count_attempt(db, name, address)
     user = service.find_user(db, name)
     # An unknown name costs the same time as a known one, so that names cannot be probed.
     right = _hasher.verify(password, (user and user.password_hash) or _decoy())
     if not (right and user and user.active):
-        raise Forbidden("That name and password do not match.")
+        raise Forbidden("That name and password do not match.", field=field)
     _forget_attempts(db, name)
     return user
 

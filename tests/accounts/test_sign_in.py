@@ -33,7 +33,7 @@ def test_a_password_signs_in_whatever_the_letter_case_of_the_name(user):
 def test_a_wrong_password_and_an_unknown_name_look_the_same(user):
     wrong, unknown = try_password(user.name, "wrong"), try_password("Nobody", "wrong")
     assert wrong.status_code == unknown.status_code == 403
-    assert wrong.text.replace(user.name, "Nobody") == unknown.text
+    assert wrong.text == unknown.text
 
 
 def test_an_account_without_a_password_cannot_be_entered_with_an_empty_one(client):
