@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from conceptloop.conditions.condition import Condition
+from conceptloop.conditions.backdrops import backdrops_of, nearest
 from conceptloop.conditions.probe import profiles_of
 from conceptloop.conditions.probes import PROBES
 from conceptloop.runtime.data import Dataset
@@ -17,8 +18,10 @@ def cells(condition: Condition, data: Dataset) -> np.ndarray:
         probe = PROBES[condition.probe]
         levels = probe.levels(profiles_of(probe, data, torch.device("cpu")))
         return sides(levels[:, condition.aspect].numpy(), condition.cuts)
+    if condition.column is None:
+        return nearest(backdrops_of(data), np.array(condition.backdrops))
     places = {name: place for place, name in enumerate(condition.cell_names)}
-    values = data.columns.get(condition.column or "", [""] * len(data))
+    values = data.columns.get(condition.column, [""] * len(data))
     return np.array([places.get(value, -1) for value in values])
 
 

@@ -14,6 +14,11 @@ class Condition:
     column: str | None = None
     cell_names: list[str] = field(default_factory=list)
     counts: list[list[int]] = field(default_factory=list)  # training pictures, by class and cell
+    example_cells: list[int] = field(default_factory=list)  # the cell of each of the concept's examples
+
+    # Of a column or group: the model's record on validation pictures, by class and cell.
+    tried: list[list[int]] = field(default_factory=list)
+    right: list[list[int]] = field(default_factory=list)
 
     # Of a probe.
     aspect: int = 0  # which of the probe's aspects is the level
@@ -22,7 +27,8 @@ class Condition:
     high: int = 0
     cuts: tuple[float, float] = (0.0, 0.0)  # a level between these is on neither side
     one_way: bool = False  # no edit undoes it, so only real photos can test the class that has it
+    histograms: list[list[int]] = field(default_factory=list)  # of the level, by class, on one scale
+    together: list[str] = field(default_factory=list)  # probes that had to move too, for the effect to show
 
-    # Of a found group: a picture is in the cell of the nearest centre, once its look is divided by `scale`.
-    centres: list[list[float]] = field(default_factory=list)
-    scale: list[float] = field(default_factory=list)
+    # Of a found group: a picture is in the cell whose backdrop is nearest to its own.
+    backdrops: list[list[float]] = field(default_factory=list)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from conceptloop.conditions.condition import Condition
 from conceptloop.conditions.probes import PROBES
+from conceptloop.conditions.varying import seeded
 
 
 @torch.no_grad()
@@ -24,8 +25,7 @@ def moved(
     probe, device = PROBES[condition.probe], pictures.device
     source = _usual(condition, labels[rows]).to(device)
     target = _usual(condition, destinations(condition)[labels[rows]]).to(device)
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(int(rng.integers(2**31)))
+    with seeded(int(rng.integers(2**31)), device):
         edited[rows] = probe.move(pictures[rows], source, target)
         control[rows] = probe.move(pictures[rows], source, source)
     return edited, control

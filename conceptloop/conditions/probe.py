@@ -1,19 +1,24 @@
 """What a probe is. The review, the repair and the check all use the same one."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from conceptloop.runtime.data import Dataset, batches
 
+STEP = 1 / 255  # between two shades of a stored picture
+WORST = 0.1  # the share of the training photos that may have lost more than `even_out` takes
+
 
 @dataclass(frozen=True)
 class Aspect:
-    """One level that a probe reads, in words that complete "Photos of this class are ..."."""
+    """One level that a probe reads. `low` and `high` complete "Photos of this class are ..."."""
 
-    name: str
     low: str
     high: str
     visible: float  # the least difference between two classes that is worth a card
@@ -23,10 +28,14 @@ class Probe(ABC):
     """Measures one way in which photos are taken, and changes it.
 
     Pictures are float `[B, 3, H, W]` in 0..1. A *profile* is all that a probe measures in one picture, and
-    profiles can be averaged. Nothing here may read from the device or see a label.
+    profiles can be averaged. `measure`, `even_out` and `spread` run at every step of a repair, so they read
+    nothing back from the device.
     """
 
     aspects: tuple[Aspect, ...]
+    # Once `fitted`:
+    seen: Tensor  # the profiles of training pictures
+    gap: Tensor  # between the usual profiles of the two classes that differ most
 
     @abstractmethod
     def measure(self, pictures: Tensor) -> Tensor:
@@ -44,26 +53,31 @@ class Probe(ABC):
         """Whether `move` can do that, `[B]`. It cannot bring back what a photo has lost."""
         return torch.ones(len(source), dtype=torch.bool, device=source.device)
 
-    def even_out(self, pictures: Tensor, seen: Tensor) -> Tensor:
-        """Takes from every picture what the worst of the training photos, with profiles `seen`, have lost.
+    def fitted(self, parts: Sequence[Tensor], gap: Tensor) -> Self:
+        """A copy that knows the levels of these batches of training pictures."""
+        probe = copy.copy(self)
+        probe.seen, probe.gap = torch.cat([self.measure(part) for part in parts]), gap
+        return probe
 
-        Otherwise a picture that still has it would tell its class, whatever `vary` does.
+    def even_out(self, pictures: Tensor) -> Tensor:
+        """Leaves nothing that tells at which level a picture was.
+
+        Where photos lose something, as to blur, all must lose it: one that still had it would tell its class.
         """
+        return self.move(pictures, self.measure(pictures), self.draw(len(pictures)))
+
+    def spread(self, pictures: Tensor) -> Tensor:
+        """Takes evened pictures back towards the levels that they lost, each by a random amount."""
         return pictures
 
-    def vary(self, pictures: Tensor, seen: Tensor) -> Tensor:
-        """Moves evened pictures to levels that are drawn from the range of `seen`."""
-        return self.move(pictures, self.measure(pictures), draw(seen, len(pictures)))
+    def draw(self, count: int) -> Tensor:
+        """Profiles of random training pictures, half of them part of the way to another."""
+        one, other = self.seen[torch.randint(len(self.seen), (2, count), device=self.seen.device)]
+        return one.lerp(other, uniform(one, -0.5, 0.5).clamp(min=0))
 
 
 def profiles_of(probe: Probe, data: Dataset, device: torch.device) -> Tensor:
     return torch.cat([probe.measure(batch.pictures) for _, batch in batches(data, device)])
-
-
-def draw(seen: Tensor, count: int) -> Tensor:
-    """Profiles of random photos, and some between two of them."""
-    one, other = seen[torch.randint(len(seen), (2, count), device=seen.device)]
-    return one.lerp(other, uniform(one, -0.5, 0.5).clamp(min=0))
 
 
 def uniform(like: Tensor, low: float, high: float) -> Tensor:
@@ -72,6 +86,17 @@ def uniform(like: Tensor, low: float, high: float) -> Tensor:
 
 
 def luma(pictures: Tensor) -> Tensor:
-    """`[B, H, W]`, by ITU-R 601."""
-    red, green, blue = pictures.unbind(1)
-    return 0.299 * red + 0.587 * green + 0.114 * blue
+    """`[B, 1, H, W]`, by ITU-R 601."""
+    red, green, blue = pictures.split(1, 1)
+    return (0.299 * red).add_(green, alpha=0.587).add_(blue, alpha=0.114)
+
+
+def thinned(pictures: Tensor) -> Tensor:
+    """About a thousand pixels of each picture."""
+    stride = max(1, min(pictures.shape[2:]) // 32)
+    return pictures[:, :, ::stride, ::stride]
+
+
+def stored(pictures: Tensor) -> Tensor:
+    """Rounded to the shades that a file can hold, as every real photo is."""
+    return (pictures * 255).round_().clamp_(0, 255).div_(255)

@@ -1,15 +1,18 @@
 """The repair of probes: every picture is moved to a level that is drawn without its label."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from conceptloop.conditions.condition import Condition
+from conceptloop.conditions.probe import Probe
 from conceptloop.conditions.probes import PROBES
-from conceptloop.runtime.data import Dataset, batches
+from conceptloop.runtime.data import Dataset, batches, sample_rows
 
-_SEEN = 256  # training pictures whose levels are drawn from
+_SEEN = 96  # training pictures whose levels are drawn from, and as many again from the classes at the ends
 
 
 class Variation:
@@ -19,25 +22,35 @@ class Variation:
     """
 
     def __init__(self, conditions: Sequence[Condition], train: Dataset, device: torch.device) -> None:
-        flagged = {condition.probe for condition in conditions}
-        probes = [probe for name, probe in PROBES.items() if name in flagged]
-        self._steps = []
-        if not probes:
+        flagged = {condition.probe: condition for condition in conditions if condition.probe}
+        self._probes: list[Probe] = []
+        if not flagged:
             return
-        parts = [batch.pictures for _, batch in batches(train.sample(_SEEN), device)]
-        # A probe meets pictures that those before it have changed, so it must learn its levels from such.
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            torch.manual_seed(0)
-            for probe in probes:
-                seen = torch.cat([probe.measure(part) for part in parts])
-                self._steps.append((probe, seen))
-                if probe is not probes[-1]:
-                    parts = [probe.even_out(part, seen) for part in parts]
+        # One blurred class among twenty would be too rare in a plain sample to set the worst level.
+        ends = np.flatnonzero(np.isin(train.labels, [(c.low, c.high) for c in flagged.values()]))
+        rows = np.append(sample_rows(train.labels, _SEEN), ends[sample_rows(train.labels[ends], _SEEN, 1)])
+        parts = [batch.pictures for _, batch in batches(train.take(rows), device)]
+        with seeded(0, device):
+            for name in sorted(flagged, key=list(PROBES).index):
+                # A probe meets pictures that those before it have changed, so it learns its levels from such.
+                if self._probes:
+                    parts = [self._probes[-1].even_out(part) for part in parts]
+                condition = flagged[name]
+                low, high = torch.tensor([condition.usual[condition.low], condition.usual[condition.high]])
+                self._probes.append(PROBES[name].fitted(parts, (high - low).to(device)))
 
     @torch.no_grad()
     def __call__(self, pictures: Tensor) -> Tensor:
-        for probe, seen in self._steps:
-            pictures = probe.even_out(pictures, seen)
-        for probe, seen in reversed(self._steps):
-            pictures = probe.vary(pictures, seen)
+        for probe in self._probes:
+            pictures = probe.even_out(pictures)
+        for probe in reversed(self._probes):
+            pictures = probe.spread(pictures)
         return pictures
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """The caller's random numbers go on afterwards as if nothing had been drawn."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield

@@ -7,31 +7,30 @@ quantiles covers all of them.
 import torch
 from torch import Tensor
 
-from conceptloop.conditions.probe import Aspect, Probe, draw
+from conceptloop.conditions.probe import STEP, WORST, Aspect, Probe, thinned
 
 _KNOTS = 17
-_STEP = 1 / 255
 
 
 class _Tone(Probe):
     def measure(self, pictures: Tensor) -> Tensor:
-        stride = max(1, min(pictures.shape[2:]) // 32)
-        values = pictures[:, :, ::stride, ::stride].flatten(1).sort().values
-        return values[
-            :, (torch.linspace(0.005, 0.995, _KNOTS, device=values.device) * values.shape[1]).long()
-        ]
+        values = thinned(pictures).flatten(1).sort().values
+        shares = torch.linspace(0.005, 0.995, _KNOTS, device=values.device)
+        return values[:, (shares * values.shape[1]).long()]
 
-    def vary(self, pictures: Tensor, seen: Tensor) -> Tensor:
-        target = draw(seen, len(pictures))
+    def even_out(self, pictures: Tensor) -> Tensor:
         # Burnt highlights stay flat under any curve. If many photos have them, all pictures get them.
-        black, white = ((flat.float().mean(0) > 0.15).sum() for flat in (seen < _STEP, seen > 1 - _STEP))
-        knots = torch.arange(_KNOTS, device=seen.device).clamp(black - 1, _KNOTS - white)
-        grain = _STEP * (torch.rand_like(pictures[:, :1]) - 0.5)  # hides the steps of a stretched photo
-        return _curve(pictures + grain, self.measure(pictures), target[:, knots])
+        burnt = self.seen < STEP, self.seen > 1 - STEP
+        black, white = ((flat.float().mean(0) > WORST).sum() for flat in burnt)
+        knots = (
+            torch.arange(_KNOTS, device=pictures.device).clamp(black - 1, _KNOTS - white).clamp(0, _KNOTS - 1)
+        )
+        grain = STEP * (torch.rand_like(pictures[:, :1]) - 0.5)  # hides the steps of a stretched photo
+        return _curve(pictures + grain, self.measure(pictures), self.draw(len(pictures))[:, knots])
 
 
 class Brightness(_Tone):
-    aspects = (Aspect("brightness", "darker", "brighter", 0.02),)
+    aspects = (Aspect("darker", "brighter", 0.02),)
 
     def levels(self, profiles: Tensor) -> Tensor:
         return profiles.mean(1, keepdim=True)
@@ -44,7 +43,7 @@ class Brightness(_Tone):
 
 
 class Contrast(_Tone):
-    aspects = (Aspect("contrast", "lower in contrast", "higher in contrast", 0.012),)
+    aspects = (Aspect("lower in contrast", "higher in contrast", 0.012),)
 
     def levels(self, profiles: Tensor) -> Tensor:
         return profiles.std(1, keepdim=True)
@@ -58,7 +57,7 @@ def _curve(pictures: Tensor, source: Tensor, target: Tensor) -> Tensor:
     shades = torch.linspace(0, 1, 256, device=pictures.device).repeat(len(pictures), 1)
     upper = torch.searchsorted(source.contiguous(), shades).clamp(1, _KNOTS - 1)
     start, end = source.gather(1, upper - 1), source.gather(1, upper)
-    share = ((shades - start) / (end - start).clamp(min=_STEP)).clamp(0, 1)
+    share = ((shades - start) / (end - start).clamp(min=STEP)).clamp(0, 1)
     beyond = shades - shades.clamp(source[:, :1], source[:, -1:])
     table = target.gather(1, upper - 1).lerp(target.gather(1, upper), share) + beyond
     place = (pictures * 255).clamp(0, 254.999).flatten(1)

@@ -1,0 +1,133 @@
+"""JPEG compression. The profile says how strongly the picture's steps line up on each possible grid of blocks.
+
+A photo is compressed at its own size and resized afterwards, so its blocks may be from 2.5 to 16 pixels wide.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from conceptloop.conditions.filters import BLOCK, block_dct, inverse_block_dct
+from conceptloop.conditions.probe import STEP, WORST, Aspect, Probe, luma, stored, uniform
+from conceptloop.runtime.passes import Size
+
+# The quantisation steps at quality 50, from tables K.1 and K.2 of ITU-T T.81.
+_LUMA = """16 11 10 16 24 40 51 61  12 12 14 19 26 58 60 55  14 13 16 24 40 57 69 56  14 17 22 29 51 87 80 62
+18 22 37 56 68 109 103 77  24 35 55 64 81 104 113 92  49 64 78 87 103 121 120 101  72 92 95 98 112 100 103 99"""
+_CHROMA = "17 18 24 47 99 99 99 99  18 21 26 66 99 99 99 99  24 26 56 99 99 99 99 99  47 66" + " 99" * 38
+_MILDEST, _HARSHEST = 0.1, 16.0  # factors on the steps: qualities 95 and 3
+_TRIED = 8  # pictures on which the factor is searched
+
+
+class Compression(Probe):
+    aspects = (Aspect("less compressed", "more compressed", 0.04),)
+    size: Size  # at which the worst training photos were compressed
+    factor: float
+
+    def measure(self, pictures: Tensor) -> Tensor:
+        light = luma(pictures)[:, 0]
+        return torch.cat([_lined_up(light.mT), _lined_up(light)], 1)
+
+    def levels(self, profiles: Tensor) -> Tensor:
+        return profiles.topk(2).values.mean(1, keepdim=True)  # one for each direction
+
+    def reaches(self, source: Tensor, target: Tensor) -> Tensor:
+        return (self.levels(target) >= self.levels(source))[:, 0]
+
+    def move(self, pictures: Tensor, source: Tensor, target: Tensor) -> Tensor:
+        if torch.equal(source, target):
+            return pictures
+        size, factor = self._imitate(pictures, target.mean(0))
+        return _compressed(pictures, size, pictures.new_full((len(pictures), 1, 1, 1), factor))
+
+    def fitted(self, parts: Sequence[Tensor], gap: Tensor) -> Self:
+        probe = super().fitted(parts, gap)
+        order = self.levels(probe.seen)[:, 0].argsort()
+        worst = probe.seen[order[-math.ceil(2.5 * WORST * len(order)) :]].mean(0)
+        clean = order[: len(order) // 2 + 1][torch.randperm(len(order) // 2 + 1)[:_TRIED]]
+        probe.size, probe.factor = self._imitate(torch.cat(list(parts))[clean], worst)
+        return probe
+
+    def even_out(self, pictures: Tensor) -> Tensor:
+        # The shift in brightness puts a photo that was compressed before on new steps too.
+        shift = uniform(pictures, -0.03, 0.03)
+        factor = self.factor * uniform(pictures, 0.8, 1.25)
+        return _compressed(pictures + shift, self.size, factor)
+
+    def spread(self, pictures: Tensor) -> Tensor:
+        """On a shifted grid the blocks' edges are small coefficients. Drops those, and puts fine grain back."""
+        light = luma(pictures)
+        limit = self.factor * 6 * STEP * (torch.arange(64, device=light.device) > 0)
+        smooth = torch.zeros_like(light)
+        for shift in (2, 4, 6):
+            blocks = block_dct(light, shift)
+            smooth += inverse_block_dct(blocks * (blocks.abs() >= limit), light, shift) / 3
+        share = uniform(pictures, -0.5, 2).clamp(0, 1)
+        grain = 3 * STEP * uniform(pictures, -0.3, 1).clamp(min=0) * torch.randn_like(light)
+        return (pictures + share * (smooth - light + grain)).clamp_(0, 1)
+
+    def _imitate(self, pictures: Tensor, target: Tensor) -> tuple[Size, float]:
+        """The size and the factor that give clean pictures the profile `target`."""
+        sides = [_source_sides(side) for side in pictures.shape[2:]]
+        down, across = (int(part.argmax()) for part in target.split([len(options) for options in sides]))
+        size, grid = (sides[0][down], sides[1][across]), [down, len(sides[0]) + across]
+        low, high, tried = _MILDEST, _HARSHEST, pictures[:_TRIED]
+        for _ in range(6):
+            middle = math.sqrt(low * high)
+            result = self.measure(_compressed(tried, size, tried.new_full((len(tried), 1, 1, 1), middle)))
+            low, high = (middle, high) if result[:, grid].mean() < target[grid].mean() else (low, middle)
+        return size, math.sqrt(low * high)
+
+
+def _source_sides(side: int) -> list[int]:
+    return sorted({side, *range(side // 8 * 4 + 4, int(3.2 * side) + 1, 4)})
+
+
+def _lined_up(light: Tensor) -> Tensor:
+    steps = light.diff(dim=2).abs_().clamp_(max=8 * STEP).mean(1)  # a real edge counts no more than a block's
+    around = functional.avg_pool1d(functional.pad(steps[:, None], (2, 2), "replicate"), 5, 1)[:, 0]
+    return ((steps - around) / (around + STEP / 2)) @ _combs(light.shape[2], light.device).T
+
+
+@cache
+def _combs(side: int, device: torch.device) -> Tensor:
+    """For each size of the source, weights on the gaps between pixels where its blocks meet."""
+    period = BLOCK * side / torch.tensor(_source_sides(side))[:, None]
+    offset = (torch.arange(1, side) + period / 2) % period - period / 2
+    teeth = (1 - offset.abs()).clamp(min=0)
+    return (functional.normalize(teeth - teeth.mean(1, keepdim=True)) / math.sqrt(side)).to(device)
+
+
+@cache
+def _tables(device: torch.device) -> Tensor:
+    return torch.tensor([[float(step) for step in table.split()] for table in (_LUMA, _CHROMA)]).to(device)
+
+
+def _compressed(pictures: Tensor, size: Size, factor: Tensor) -> Tensor:
+    """As a baseline JPEG of that size with halved colour would be. torchvision's needs the CPU."""
+    light = luma(pictures)
+    colours = (pictures[:, ::2] - light) * 0.64  # between the scales of Cr and Cb
+    half = (size[0] + 1) // 2, (size[1] + 1) // 2
+    planes = []
+    for plane, own_size, table in zip(
+        (light - 0.5, colours), (size, half), _tables(light.device), strict=True
+    ):
+        resized = _resized(plane, own_size)
+        steps = (factor[..., None] * table).clamp(1, 255) * STEP
+        coded = inverse_block_dct(block_dct(resized).div_(steps).round_().mul_(steps), resized)
+        planes.append(_resized(coded, (pictures.shape[2], pictures.shape[3])))
+    red, blue = (planes[1] / 0.64).split(1, 1)
+    return stored(planes[0] + 0.5 + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], 1))
+
+
+def _resized(planes: Tensor, size: Size) -> Tensor:
+    return (
+        planes
+        if planes.shape[2:] == size
+        else functional.interpolate(planes, size, mode="bilinear", antialias=True)
+    )
