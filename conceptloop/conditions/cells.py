@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from conceptloop.conditions.condition import Condition
 from conceptloop.conditions.backdrops import backdrops_of, nearest
+from conceptloop.conditions.condition import Condition
 from conceptloop.conditions.probe import profiles_of
 from conceptloop.conditions.probes import PROBES
 from conceptloop.runtime.data import Dataset

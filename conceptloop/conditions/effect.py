@@ -70,7 +70,7 @@ def compared(condition: Condition, val: Dataset, right: np.ndarray) -> tuple[Con
     """For a column or group: how much more often the model errs on photos that go against their class.
 
     Gives the condition with the model's record, that effect, the class that it marks most, and the number of
-    such photos. Too few of them must not pass for innocence, so each one that is missing counts as a coin toss.
+    such photos. Too few must not pass for innocence, so each one that is missing counts as a coin toss.
     """
     counts, places = np.array(condition.counts), cells(condition, val)
     shape = len(counts), len(condition.cell_names)

@@ -10,7 +10,7 @@ BLOCK = 8
 
 
 def dct(values: Tensor) -> Tensor:
-    """The orthonormal DCT-II over the last two axes. Unlike a Fourier transform, it sees no edge at the rim."""
+    """The orthonormal DCT-II over the last two axes. Unlike an FFT, it sees no edge at the rim."""
     return _cosines(values.shape[-2], values) @ values @ _cosines(values.shape[-1], values).T
 
 

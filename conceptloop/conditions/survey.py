@@ -35,7 +35,7 @@ def survey(
 ) -> list[Surveyed]:
     """The strongest first. `logits` are the model's on `data`.
 
-    Columns and groups are judged on `val`, because a model gets even the odd photos right that it learned from.
+    Columns and groups are judged on `val`: a model gets even the odd photos right that it learned from.
     """
     classes, predicted = logits.shape[1], logits.argmax(1)
     with fast_passes(model, data.size), torch.no_grad():

@@ -1,4 +1,4 @@
-"""JPEG compression. The profile says how strongly the picture's steps line up on each possible grid of blocks.
+"""JPEG compression. The profile says how strongly a picture's steps line up on each possible grid of blocks.
 
 A photo is compressed at its own size and resized afterwards, so its blocks may be from 2.5 to 16 pixels wide.
 """
@@ -17,8 +17,10 @@ from conceptloop.conditions.probe import STEP, WORST, Aspect, Probe, luma, store
 from conceptloop.runtime.passes import Size
 
 # The quantisation steps at quality 50, from tables K.1 and K.2 of ITU-T T.81.
-_LUMA = """16 11 10 16 24 40 51 61  12 12 14 19 26 58 60 55  14 13 16 24 40 57 69 56  14 17 22 29 51 87 80 62
-18 22 37 56 68 109 103 77  24 35 55 64 81 104 113 92  49 64 78 87 103 121 120 101  72 92 95 98 112 100 103 99"""
+_LUMA = """
+16 11 10 16 24 40 51 61  12 12 14 19 26 58 60 55  14 13 16 24 40 57 69 56  14 17 22 29 51 87 80 62
+18 22 37 56 68 109 103 77  24 35 55 64 81 104 113 92  49 64 78 87 103 121 120 101  72 92 95 98 112 100 103 99
+"""
 _CHROMA = "17 18 24 47 99 99 99 99  18 21 26 66 99 99 99 99  24 26 56 99 99 99 99 99  47 66" + " 99" * 38
 _MILDEST, _HARSHEST = 0.1, 16.0  # factors on the steps: qualities 95 and 3
 _TRIED = 8  # pictures on which the factor is searched
@@ -60,7 +62,7 @@ class Compression(Probe):
         return _compressed(pictures + shift, self.size, factor)
 
     def spread(self, pictures: Tensor) -> Tensor:
-        """On a shifted grid the blocks' edges are small coefficients. Drops those, and puts fine grain back."""
+        """On a shifted grid the blocks' edges are small coefficients. Drops those, and adds fine grain."""
         light = luma(pictures)
         limit = self.factor * 6 * STEP * (torch.arange(64, device=light.device) > 0)
         smooth = torch.zeros_like(light)

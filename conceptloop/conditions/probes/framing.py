@@ -1,7 +1,8 @@
 """Framing: a plain margin, and how large and how wide the scene is inside it.
 
-The profile is the margin at the top, bottom, left and right, its colour times its width (so that photos
-without one do not count in an average), and the log of how far the scene's edges lie from the middle.
+The profile is the margin at the top, bottom, left and right; its colour times its width, so that photos
+without one do not count in an average; the log of how far the scene's edges lie from the middle; and, for
+each side, how much black lies around the scene with no straight edge, as around an X-ray or in an eyepiece.
 """
 
 import torch
@@ -11,7 +12,8 @@ from torch.nn import functional
 from conceptloop.conditions.filters import resampler
 from conceptloop.conditions.probe import WORST, Aspect, Probe, luma, uniform
 
-_MARGINS, _COLOUR, _EXTENT = slice(4), slice(4, 7), slice(7, 9)
+_MARGINS, _COLOUR, _EXTENT, _BLACK = slice(4), slice(4, 7), slice(7, 9), slice(9, 13)
+_DARK = 0.15  # counts as black
 _WIDEST = 0.3  # margin, as a share of the side
 _PLAIN = 0.04  # the most that a margin's pixels differ from its colour, on average
 _MOST_ZOOM = 0.4  # as a log
@@ -29,23 +31,27 @@ class Framing(Probe):
         widths, colours = zip(*(_margin(pictures, side) for side in range(4)), strict=True)
         margins = torch.stack(widths, 1)
         colour = (torch.stack(colours, 1) * margins[..., None]).sum(1)
-        return torch.cat([margins, colour, _extents(luma(pictures), margins)], 1)
+        scene = _scene(pictures, margins)
+        black = torch.stack([run.mean((1, 2)) for run in _black_runs(scene)], 1).clamp(max=_WIDEST / 2)
+        return torch.cat([margins, colour, _extents(scene), black], 1)
 
     def levels(self, profiles: Tensor) -> Tensor:
         down, across = profiles[:, _EXTENT].unbind(1)
-        return torch.stack([profiles[:, _MARGINS].mean(1), (down + across) / 2, across - down], 1)
+        margin = (profiles[:, _MARGINS] + profiles[:, _BLACK]).mean(1)
+        return torch.stack([margin, (down + across) / 2, across - down], 1)
 
     def move(self, pictures: Tensor, source: Tensor, target: Tensor) -> Tensor:
-        # A photo's own margin is cut off exactly: what the class's average left of it would still be a margin.
+        # A photo's own margin is cut off exactly: what a class's average left of it would still be one.
         present = self.measure(pictures)
         stays = (source == target).all(1, keepdim=True)
-        margins = torch.where(stays, present[:, _MARGINS], target[:, _MARGINS])
+        wanted = target[:, _MARGINS] + (target - source)[:, _BLACK].clamp(min=0)
+        margins = torch.where(stays, present[:, _MARGINS], wanted)
         zoom = _zoom_for(pictures, present, (target - source)[:, _EXTENT])
         moved = _reframed(pictures, present[:, _MARGINS], margins, zoom)
         return _bordered(moved, margins, _colour(torch.where(stays, present, target)))
 
     def even_out(self, pictures: Tensor) -> Tensor:
-        """Cuts the margin off, and crops to the closest framing, at the detail that the smallest scene has."""
+        """Cuts the margin off, and crops to the closest framing, at the detail of the smallest scene."""
         present, worst = self.measure(pictures), self.seen.quantile(1 - WORST, 0)
         short = (self.seen[:, _EXTENT].quantile(0.75, 0) - present[:, _EXTENT]).clamp(min=0)
         # A crop can cut a defect off, so it goes no further than the classes differ.
@@ -71,7 +77,7 @@ class Framing(Probe):
 
 
 def _margin(pictures: Tensor, side: int) -> tuple[Tensor, Tensor]:
-    """Its width and colour. A margin is plain, and ends at once along most of its length, as no backdrop does."""
+    """Its width and colour. Unlike a plain backdrop, a margin ends at once along most of its length."""
     facing = pictures if side < 2 else pictures.mT
     count, _, depth, length = facing.shape
     reach, stride = max(3, int(_WIDEST * depth)), max(1, length // 32)
@@ -87,24 +93,37 @@ def _margin(pictures: Tensor, side: int) -> tuple[Tensor, Tensor]:
 
 def _zoom_for(pictures: Tensor, present: Tensor, change: Tensor) -> Tensor:
     """The zoom that changes the extents so. It is more than the change where edges leave the picture."""
-    reached = _extents(luma(pictures), present[:, _MARGINS], change) - present[:, _EXTENT]
+    reached = _extents(_scene(pictures, present[:, _MARGINS], change)) - present[:, _EXTENT]
     shortfall = (change * change / (change * reached).clamp(min=1e-6)).clamp(1, 2)
     return (change * shortfall).clamp(-_MOST_ZOOM, _MOST_ZOOM)
 
 
-def _extents(light: Tensor, margins: Tensor, zoom: Tensor | None = None) -> Tensor:
-    scene = _reframed(light, margins, torch.zeros_like(margins), zoom, size=(_THUMBNAIL, _THUMBNAIL))[:, 0]
-    return torch.cat([_extent(scene.mT), _extent(scene)], 1)
+def _scene(pictures: Tensor, margins: Tensor, zoom: Tensor | None = None) -> Tensor:
+    """A grey thumbnail of what lies inside the margins."""
+    size = _THUMBNAIL, _THUMBNAIL
+    return _reframed(luma(pictures), margins, torch.zeros_like(margins), zoom, size=size)[:, 0]
 
 
-def _extent(scene: Tensor) -> Tensor:
-    energy = scene.diff(dim=2).square().sum(1) + 1e-6
-    distance = torch.linspace(-1, 1, energy.shape[1], device=scene.device).abs()
-    return ((functional.normalize(energy, p=1) * distance).sum(1, keepdim=True) + 1e-3).log()
+def _black_runs(scene: Tensor) -> list[Tensor]:
+    """For each side, the pixels that only black separates from it."""
+    dark = (scene < _DARK).float()
+    return [run for axis in (1, 2) for run in (dark.cumprod(axis), dark.flip(axis).cumprod(axis).flip(axis))]
+
+
+def _extents(scene: Tensor) -> Tensor:
+    """The outline of the black around it is no part of the scene."""
+    lit = 1 - functional.max_pool2d(torch.stack(_black_runs(scene)).amax(0), 5, 1, 2)
+    distance = torch.linspace(-1, 1, _THUMBNAIL - 1, device=scene.device).abs()
+    energies = [
+        (view.diff(dim=2).square() * kept[:, :, 1:]).sum(1)
+        for view, kept in ((scene.mT, lit.mT), (scene, lit))
+    ]
+    return (functional.normalize(torch.stack(energies, 1) + 1e-6, p=1, dim=2) @ distance + 1e-3).log()
 
 
 def _colour(profiles: Tensor) -> Tensor:
-    return profiles[:, _COLOUR] / profiles[:, _MARGINS].sum(1, keepdim=True).clamp(min=1e-6)
+    width = (profiles[:, _MARGINS] + profiles[:, _BLACK]).sum(1, keepdim=True)
+    return profiles[:, _COLOUR] / width.clamp(min=1e-6)
 
 
 def _reframed(

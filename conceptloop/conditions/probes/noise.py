@@ -12,7 +12,6 @@ from conceptloop.conditions.filters import (
     BLOCK,
     bands,
     block_dct,
-    dct,
     frequencies,
     inverse_block_dct,
     inverse_dct,
