@@ -1,4 +1,4 @@
-"""Real photos whose shortcut nobody planted: pets before their usual backgrounds, and X-rays from two sources."""
+"""Real photos whose shortcut nobody planted: pets before their backgrounds, and X-rays from two sources."""
 
 import csv
 from functools import cached_property

@@ -15,10 +15,11 @@ from scipy import ndimage
 from benchmarks import rivals
 from benchmarks.cases import SEED, SHORTCUTS, Case
 from benchmarks.results import print_table, remembered
+from conceptloop.check.splits import Splits
 from conceptloop.check.verdict import judge
 from conceptloop.concepts.extraction import Extracted, extract
 from conceptloop.concepts.refine import point
-from conceptloop.loop import Assessment, Splits, assess, retrain
+from conceptloop.loop import Assessment, assess, retrain
 from conceptloop.ratings.guidance import Guidance
 from conceptloop.ratings.ias import ias
 from conceptloop.reliance.census import Census
@@ -48,7 +49,9 @@ class Trial:
     def guidance(self) -> Guidance:
         findings = self.found.findings
         halos = {value: finding.surrounds for value, finding in findings.items() if finding.surrounds}
-        return Guidance(dict.fromkeys(self.case.on_artefact(self.found.masks, findings), 0.0), halos=halos)
+        effects = {concept: finding.effect.value for concept, finding in findings.items()}
+        flagged = self.case.on_artefact(self.found.masks, findings)
+        return Guidance(dict.fromkeys(flagged, 0.0), halos=halos, effects=effects)
 
     def students(self, *, compared: bool) -> dict[str, Callable[[], dict[str, Any]]]:
         """By name. What stands before a colon is the method, of which the best setting is reported."""

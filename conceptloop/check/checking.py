@@ -1,28 +1,36 @@
-"""The check: both models on held-out pictures, with the flagged concepts erased and added."""
+"""The check: both models on held-out pictures, untouched and with the flagged concepts edited."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from conceptloop.check.verdict import Answers, Edit, Evidence, Trial
+from conceptloop.check.edits import Planned, planned_edits
+from conceptloop.check.evidence import Answers, Edit, Evidence, Output, Trial
+from conceptloop.check.flags import describe_flags
+from conceptloop.check.sitting import Sitting, answers
+from conceptloop.check.splits import Splits
+from conceptloop.concepts.effect import measure_effect
+from conceptloop.concepts.findings import Effect
+from conceptloop.conditions.cells import cells
 from conceptloop.progress import Progress, silent
 from conceptloop.ratings.guidance import Guidance
-from conceptloop.reliance import edits
-from conceptloop.reliance.artefacts import Artefact, Plan
+from conceptloop.ratings.plan import Plan
 from conceptloop.reliance.census import Census
-from conceptloop.reliance.trials import Editor
+from conceptloop.reliance.trials import Tester
 from conceptloop.runtime.classifier import Classifier
-from conceptloop.runtime.data import Dataset, batches, sample_rows, to_bytes
+from conceptloop.runtime.data import Batch, Dataset, batches, sample_rows, to_bytes
 from conceptloop.runtime.passes import fast_passes
-from conceptloop.thresholds import FEWEST
+from conceptloop.thresholds import THRESHOLDS
 
 _PICTURES = 1000
+_EDITED = 3000  # pictures for all edits together; but one edit is made on `_FEWEST_EDITED`, if there are such
+_FEWEST_EDITED = 120
+_WIDENED = 48
 _PAIRS = 12
-_SURROUNDED = 48  # pictures
-_LOPSIDED = 0.1  # a concept's area in the class with least of it, over that in the class with most
-_RARE = 0.02  # classes whose shares of carriers differ by less have no counter-examples
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class CheckPair:
 
     row: int
     edit: Edit
+    concepts: list[int]
     picture: np.ndarray
     teacher: int
     student: int
@@ -40,119 +49,164 @@ class CheckPair:
 class Checked:
     evidence: Evidence
     pairs: list[CheckPair]  # the student's failures first, then those that only the teacher makes
-    rows: np.ndarray  # the rows of the held-out set that the evidence speaks of
+    rows: np.ndarray  # the rows of the test split that the evidence speaks of; the challenge photos follow
 
 
 def check(
     teacher: Classifier,
     student: Classifier,
-    test: Dataset,
-    donors: Dataset,
+    splits: Splits,
     guidance: Guidance,
+    *,
+    plan: Plan | None = None,
+    resized: Splits | None = None,
+    effects: bool = True,
     progress: Progress = silent,
 ) -> Checked:
-    """`donors` are the training pictures with their masks; `test` was seen by no training and no choice."""
-    classes = int(max(donors.labels.max(), test.labels.max(initial=0))) + 1
-    rows = sample_rows(test.labels, max(_PICTURES, FEWEST * classes))
+    """Neither model may have trained on, or been chosen by, the test and challenge pictures.
+
+    `resized` holds those same photos, framed alike, for a student of another input size. `effects` also
+    measures the concepts that have no flag, on the student. One model given as both is run once.
+    """
+    classes = int(max(splits.train.labels.max(), splits.test.labels.max(initial=0))) + 1
+    rows = sample_rows(splits.test.labels, max(_PICTURES, THRESHOLDS.enough * classes))
     if not len(rows):
-        return Checked(Evidence(classes, [], [], []), [], rows)
-    test, plan = test.take(rows), Plan.of(donors, guidance)
-    editor = Editor(plan, donors, teacher.device)
-    logits: dict[tuple[Edit, tuple[int, ...]], list[Tensor]] = {}
-    pairs: list[tuple[int, CheckPair]] = []
-    with (
-        fast_passes(teacher, test.size, exact=True),
-        fast_passes(student, test.size, exact=True),
-        torch.no_grad(),
-    ):
-        for own, batch in batches(test, teacher.device, progress):
-            plain = torch.stack([teacher(batch.pictures), student(batch.pictures)])
-            logits.setdefault(("untouched", ()), []).append(plain)
-            for edit, concepts, pictures in editor.edit(batch, test.labels[own]):
-                both, changed = plain.clone(), (pictures != batch.pictures).flatten(1).any(1)
-                if changed.any():
-                    both[:, changed] = torch.stack([teacher(pictures[changed]), student(pictures[changed])])
-                logits.setdefault((edit, tuple(concepts)), []).append(both)
-                if edit != "control":
-                    pairs += _pairs(rows[own], edit, pictures, changed, both.argmax(2), batch.labels)
-            pairs = _most_telling(pairs)
-        leftover = _leftover(student, test, plan)
-    trials = [
-        Trial(edit, list(concepts), *(_answers(own) for own in torch.cat(parts, 1)))
-        for (edit, concepts), parts in logits.items()
-    ]
-    taught = Census.of(donors.sample(_PICTURES))
-    wide = [artefact for artefact in plan.artefacts if artefact.kind != "spot"]
-    entangled = any(_is_entangled(taught, artefact) for artefact in wide)
-    natural = _natural(Census.of(test), taught, plan)
-    evidence = Evidence(classes, test.labels.tolist(), trials, natural, entangled, leftover)
-    return Checked(evidence, [pair for _, pair in pairs], rows)
+        return Checked(Evidence(classes, [], []), [], rows)
+    test, challenge, plan = splits.test.take(rows), splits.challenge, plan or Plan.of(splits.train, guidance)
+    donors, census = splits.train.take(plan.rows), Census.of(test)
+    tester = Tester(donors, plan.census, teacher.device, plan.protected)
+    planned = list(planned_edits(plan, tester, census))
+    most = max(_EDITED // max(1, len(planned)), _FEWEST_EDITED, THRESHOLDS.enough * classes)
+    with ExitStack() as passes, torch.no_grad():
+        sittings = []
+        for model, fed in ((teacher, splits), (student, resized or splits))[: 1 + (student is not teacher)]:
+            passes.enter_context(fast_passes(model, fed.test.size, exact=True))
+            sittings.append(Sitting(model, fed.test.take(rows), fed.challenge))
+        trials = [Trial("untouched", [], *_both([sitting.logits for sitting in sittings]))]
+        pairs: list[tuple[int, CheckPair]] = []
+        for done, edit in enumerate(planned, 1):
+            chosen = np.flatnonzero(edit.takes)
+            chosen = chosen[sample_rows(test.labels[chosen], _WIDENED if edit.edit == "widened" else most)]
+            trials += _trial(edit, chosen, test, sittings, pairs)
+            progress(done / (len(planned) + effects))
+    flags = describe_flags(guidance, plan, donors, tester.outer, test, challenge)
+    edited = [edit.concepts for edit in planned]
+    evidence = Evidence(
+        *(classes, test.labels.tolist() + (challenge.labels.tolist() if challenge else []), trials),
+        flags=[flag if flag.edited or not edited else replace(flag, edited=edited[-1]) for flag in flags],
+        together=next((edit.concepts for edit in planned if edit.edit == "swapped"), []),
+        challenge=list(range(len(test), len(test) + len(challenge or ()))),
+        columns=_columns(guidance, test),
+        outputs=_outputs(sittings[0], sittings[-1], test),
+        effects=_effects(sittings[-1], test, census, tester, guidance) if effects and not resized else {},
+        approved=guidance.approved,
+    )
+    progress(1)
+    return Checked(evidence, [replace(pair, row=int(rows[pair.row])) for _, pair in pairs], rows)
 
 
-def _answers(logits: Tensor) -> Answers:
-    chances = logits.double().softmax(1)[:, 1].round(decimals=5).tolist() if logits.shape[1] == 2 else None
-    return Answers(logits.argmax(1).tolist(), chances)
+def _trial(
+    edit: Planned,
+    rows: np.ndarray,
+    test: Dataset,
+    sittings: list[Sitting],
+    pairs: list[tuple[int, CheckPair]],
+) -> Iterator[Trial]:
+    """The trial, unless the edit changes no picture. It keeps the most telling examples in `pairs`."""
+
+    def made(
+        *, control: bool, wanted: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, Batch, Tensor]]:
+        for places, batch in batches(test.take(rows), sittings[0].model.device):
+            if wanted is None or wanted[places].any():
+                yield places, batch, edit.make(batch, rows[places], np.random.default_rng(places[0]), control)
+
+    plain, labels = torch.stack([sitting.logits[rows] for sitting in sittings]), test.labels[rows]
+    logits, controls, touched = plain.clone(), plain.clone(), np.zeros(len(rows), bool)
+    for places, batch, pictures in made(control=False):
+        touched[places] = (pictures != batch.pictures).flatten(1).any(1).cpu().numpy()
+        logits[:, places] = torch.stack([sitting.on(pictures, batch, rows[places]) for sitting in sittings])
+        if edit.edit != "widened":
+            shown = _pairs(edit, rows[places], pictures, logits[:, places].argmax(2), labels[places])
+            pairs[:] = _most_telling(pairs + [shown[place] for place in np.flatnonzero(touched[places])])
+    # Where an edit changes few of a class's decisions, only those get a control. That errs towards reliance.
+    needed = (logits.argmax(2) != plain.argmax(2)).numpy()
+    for changed in needed:
+        shares = np.bincount(labels, changed) / np.bincount(labels).clip(min=1)
+        changed |= shares[labels] >= THRESHOLDS.reliance / 2
+    for places, batch, pictures in made(control=True, wanted=needed[0] | needed[-1]):
+        for sitting, wanted, control in zip(sittings, needed[:, places], controls, strict=True):
+            if wanted.any():
+                part = Batch(*(tensor[wanted] for tensor in batch))
+                control[places[wanted]] = sitting.on(pictures[wanted], part, rows[places[wanted]])
+    if touched.any():
+        decided, controlled = (_both(list(each[:, touched])) for each in (logits, controls))
+        yield Trial(edit.edit, edit.concepts, *decided, rows[touched].tolist(), *controlled)
+
+
+def _both(logits: list[Tensor]) -> tuple[Answers, Answers]:
+    return answers(logits[0]), answers(logits[-1])
 
 
 def _pairs(
-    rows: np.ndarray, edit: Edit, pictures: Tensor, changed: Tensor, decisions: Tensor, labels: Tensor
+    edit: Planned, rows: np.ndarray, pictures: Tensor, decisions: Tensor, labels: np.ndarray
 ) -> list[tuple[int, CheckPair]]:
     """The edited pictures, ranked: 0 if the student fails on one, 1 if only the teacher does, else 2."""
-    wrong = decisions != labels
-    ranks = torch.where(wrong[1], 0, torch.where(wrong[0], 1, 2)).tolist()
-    stored, (teacher, student) = to_bytes(pictures), decisions.tolist()
+    columns = rows.tolist(), to_bytes(pictures), decisions[0].tolist(), decisions[-1].tolist(), labels
     return [
         (
-            ranks[index],
-            CheckPair(int(rows[index]), edit, stored[index].copy(), teacher[index], student[index]),
+            0 if student != label else 1 if teacher != label else 2,
+            CheckPair(row, edit.edit, edit.concepts, picture.copy(), teacher, student),
         )
-        for index in changed.nonzero()[:, 0].tolist()
+        for row, picture, teacher, student, label in zip(*columns, strict=True)
     ]
 
 
 def _most_telling(pairs: list[tuple[int, CheckPair]]) -> list[tuple[int, CheckPair]]:
-    """Failures come first, but leave room to show what was repaired."""
+    """Failures come first, but leave room to show what was repaired. The edits take turns."""
+    turns: dict[object, int] = {}
+
+    def turn(ranked: tuple[int, CheckPair]) -> int:
+        kind = ranked[0], ranked[1].edit, tuple(ranked[1].concepts)
+        turns[kind] = turns.get(kind, 0) + 1
+        return turns[kind]
+
+    pairs = sorted(pairs, key=turn)
     by_rank = [[pair for pair in pairs if pair[0] == rank] for rank in range(3)]
     failures = by_rank[0][: _PAIRS - min(_PAIRS // 3, len(by_rank[1]))]
     return (failures + by_rank[1] + by_rank[2])[:_PAIRS]
 
 
-def _leftover(student: Classifier, test: Dataset, plan: Plan) -> float:
-    """The share of decisions that change when the spots' surroundings go too, net of such a hole elsewhere.
-
-    Whatever the masks missed of an artefact is left behind by the training edits and the other trials alike.
-    """
-    concepts = [
-        concept for artefact in plan.artefacts if artefact.kind == "spot" for concept in artefact.concepts
-    ]
-    carriers = test.take(np.flatnonzero(Census.of(test).carriers(concepts))).sample(_SURROUNDED)
-    (height, width), net = test.size, 0
-    for _, batch in batches(carriers, student.device):
-        near = edits.complete(batch.pictures, edits.region_of(batch.masks, concepts))
-        wide = edits.grow(near, 4 * edits.rim(test.size))
-        holes = near, wide, near | wide.roll((height // 3, width // 3), (2, 3))
-        erased, widely, control = (student(edits.fill(batch.pictures, hole)).argmax(1) for hole in holes)
-        net += int((widely != erased).sum() - (control != erased).sum())
-    return max(0, net) / max(1, len(carriers))
+def _columns(guidance: Guidance, test: Dataset) -> dict[str, list[str]]:
+    """Only those that became conditions: the others are identifiers, or free text."""
+    return {
+        condition.column or "Taken alike": [
+            [*condition.cell_names, ""][cell] for cell in cells(condition, test)
+        ]
+        for condition in guidance.conditions.values()
+        if not condition.probe
+    }
 
 
-def _is_entangled(taught: Census, artefact: Artefact) -> bool:
-    """Whether most of the artefact is in concepts that one class shows and another hardly does."""
-    areas = np.array(
-        [taught.by_class(taught.area([concept]))[np.unique(taught.labels)] for concept in artefact.concepts]
-    )
-    lopsided = areas.min(1) < _LOPSIDED * areas.max(1)
-    return bool(areas[lopsided].sum(0).max() > areas.sum(0).max() / 2)
+def _outputs(teacher: Sitting, student: Sitting, test: Dataset) -> list[Output]:
+    if teacher.model.target is None or teacher.outputs.shape != student.outputs.shape:
+        return []
+    old, new = ((sitting.outputs[: len(test)] > 0).int().numpy() for sitting in (teacher, student))
+    truth = old if test.outputs is None else np.where(test.outputs < 0, old, test.outputs)
+    others = [index for index in range(old.shape[1]) if index != teacher.model.target]
+    return [Output(index, *(said[:, index].tolist() for said in (truth, old, new))) for index in others]
 
 
-def _natural(census: Census, taught: Census, plan: Plan) -> list[int]:
-    """Rows with an artefact that their class lacks in training, or without one that it mostly has."""
-    against = np.zeros(len(census.labels), bool)
-    for artefact in plan.artefacts:
-        concepts = artefact.concepts
-        least = taught.usual_area(concepts) / 2 if artefact.kind != "spot" else artefact.least_area
-        shares = taught.by_class(taught.area(concepts) > least, census.labels.max() + 1)
-        if np.ptp(shares) > _RARE:
-            usual = shares > (shares.min() + shares.max()) / 2
-            against |= (census.area(concepts) > least) != usual[census.labels]
-    return np.flatnonzero(against).tolist()
+def _effects(
+    student: Sitting, test: Dataset, census: Census, tester: Tester, guidance: Guidance
+) -> dict[int, Effect]:
+    """As the review measures them, but on the student and the held-out pictures."""
+    model, predicted = student.model, student.logits.argmax(1).numpy()
+    regions = [concept for concept in tester.shown if concept not in guidance.flagged]
+    with fast_passes(model, test.size):
+        return {
+            concept: measure_effect(
+                model, test, census, predicted, concept, guidance.halos.get(concept), tester=tester
+            )
+            for concept in regions
+        }

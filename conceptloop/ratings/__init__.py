@@ -1,1 +1,1 @@
-"""What the expert said, and how far a model agrees with it (IAS). Needs no torch."""
+"""What the expert said, what that asks of a repair and its check, and how far a model agrees (IAS)."""

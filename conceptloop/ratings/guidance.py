@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from conceptloop.conditions.condition import Condition
+
 FLAG_LIMIT = 0.25  # a rating up to this flags its concept: it is always acted on
 
 
@@ -11,6 +13,8 @@ class Guidance:
     ratings: Mapping[int, float]
     fine: Collection[int] = ()  # called fine as it is
     halos: Mapping[int, int] = field(default_factory=dict)  # a halo, and the concept that it surrounds
+    effects: Mapping[int, float] = field(default_factory=dict)  # what the review showed for each concept
+    conditions: Mapping[int, Condition] = field(default_factory=dict)  # the concepts that have no mask
 
     @property
     def flagged(self) -> list[int]:
@@ -18,9 +22,18 @@ class Guidance:
 
     @property
     def to_cut(self) -> list[int]:
-        """The flagged concepts, less their halos: cutting one out would only hide what lies under it."""
-        flagged = self.flagged
+        """The flagged regions, less their halos: cutting one out would only hide what lies under it."""
+        flagged = [concept for concept in self.flagged if concept not in self.conditions]
         return [concept for concept in flagged if self.halos.get(concept) not in flagged]
+
+    @property
+    def flagged_conditions(self) -> dict[int, Condition]:
+        return {concept: self.conditions[concept] for concept in self.flagged if concept in self.conditions}
+
+    @property
+    def region_ratings(self) -> dict[int, float]:
+        """What IAS and the CoRe term go by: a condition has no mask, and so no importance."""
+        return {concept: rating for concept, rating in self.ratings.items() if concept not in self.conditions}
 
     @property
     def approved(self) -> list[int]:

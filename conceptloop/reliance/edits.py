@@ -38,6 +38,11 @@ def grow(region: Tensor, pixels: int) -> Tensor:
     return region
 
 
+def unprotected(masks: Tensor, protected: Iterable[int], marks: Iterable[int]) -> Tensor:
+    """The pixels that an edit may change. A mark's soft edge is the mark's, whichever mask it fell to."""
+    return ~region_of(masks, protected) | grow(region_of(masks, marks), 1)
+
+
 def complete(pictures: Tensor, region: Tensor) -> Tensor:
     """The region, flooded a little way over even colour, and with a rim.
 
@@ -61,11 +66,11 @@ def fill(pictures: Tensor, holes: Tensor) -> Tensor:
     levels = [torch.cat([pictures * known, known], 1)]
     while max(levels[-1].shape[2:]) > 1:
         levels.append(functional.avg_pool2d(levels[-1], 2, ceil_mode=True))
-    colours = (levels[-1][:, :3] + 5e-7) / (levels[-1][:, 3:] + 1e-6)  # mid-grey if nothing is known
+    colours = (levels[-1][:, :-1] + 5e-7) / (levels[-1][:, -1:] + 1e-6)  # mid-grey if nothing is known
     for level in reversed(levels[1:-1]):
         coarse = functional.interpolate(colours, level.shape[2:], mode="bilinear")
-        weight = level[:, 3:]
-        colours = torch.lerp(coarse, level[:, :3] / weight.clamp(min=1e-6), (2 * weight).clamp(max=1))
+        weight = level[:, -1:]
+        colours = torch.lerp(coarse, level[:, :-1] / weight.clamp(min=1e-6), (2 * weight).clamp(max=1))
     return blend(pictures, functional.interpolate(colours, pictures.shape[2:], mode="bilinear"), holes)
 
 

@@ -2,13 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
-
-# "natural" pictures are untouched ones that go against their class: with the concept where it is rare,
-# or without it where it is usual.
-Edit = Literal["untouched", "erased", "added", "control", "natural"]
 
 _TWO_SIDED, _ONE_SIDED = 1.96, 1.645  # 95%
 
@@ -30,12 +25,23 @@ class Reliance:
         alone (Abbott's correction): a model that inspects parts takes many a patch for a defect. Those count
         as at least a third, or two or three pictures would decide. Only `high` goes without that floor.
         """
-        tried, left = len(changed), int((~by_control).sum())
-        if not left:
-            return cls(0.0, 0.0, 1.0, tried)
-        net, low, high = (tried * share for share in difference(changed, by_control))
-        base = max(left, tried / 3)
-        return cls(*(min(1.0, max(0.0, share)) for share in (net / base, low / base, high / left)), tried)
+        if by_control.all():
+            return cls(0.0, 0.0, 1.0, len(changed))
+        return cls._net(difference(changed, by_control), 1 - by_control.mean(), len(changed))
+
+    @classmethod
+    def between(cls, wrong: np.ndarray, wrong_as_usual: np.ndarray) -> "Reliance":
+        """The same where no edit is needed: from mistakes on real counter-examples, and on usual photos."""
+        if not len(wrong) or wrong_as_usual.all():
+            return cls(0.0, 0.0, 1.0, len(wrong))
+        one, other = (Share.of(outcomes, z=_ONE_SIDED) for outcomes in (wrong, wrong_as_usual))
+        return cls._net(_newcombe(one, other, 0.0), 1 - other.value, len(wrong))
+
+    @classmethod
+    def _net(cls, gap: tuple[float, float, float], left: float, tried: int) -> "Reliance":
+        shares = np.divide(gap, (max(left, 1 / 3), max(left, 1 / 3), left))
+        value, low, high = shares.clip(0, 1).tolist()
+        return cls(value, low, high, tried)
 
 
 def difference(one: np.ndarray, other: np.ndarray) -> tuple[float, float, float]:
@@ -44,9 +50,13 @@ def difference(one: np.ndarray, other: np.ndarray) -> tuple[float, float, float]
     Only the pairs that disagree carry information. Their two Wilson intervals are combined as Newcombe does.
     """
     up, down = (Share.of(only, z=_ONE_SIDED) for only in (one & ~other, other & ~one))
-    net = up.value - down.value
     # A picture that counts for one side cannot count for the other, so the two shares move apart.
     apart = math.sqrt(up.value * down.value / max((1 - up.value) * (1 - down.value), 1e-9))
+    return _newcombe(up, down, apart)
+
+
+def _newcombe(up: "Share", down: "Share", apart: float) -> tuple[float, float, float]:
+    net = up.value - down.value
 
     def reach(first: float, second: float) -> float:
         return math.sqrt(first**2 + second**2 + 2 * apart * first * second)

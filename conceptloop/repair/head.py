@@ -18,10 +18,10 @@ from conceptloop.errors import Refusal
 from conceptloop.progress import Progress
 from conceptloop.reliance.importance import spread
 from conceptloop.repair.options import Epoch
-from conceptloop.repair.task import TrainingTask, score
+from conceptloop.repair.task import Score, TrainingTask, score
 from conceptloop.repair.training import BATCH, OnEpoch, steps_per_epoch
 from conceptloop.runtime.classifier import Classifier
-from conceptloop.runtime.data import Batch, balanced_rows, stream
+from conceptloop.runtime.data import Batch, stream
 from conceptloop.runtime.passes import fast_passes
 
 EPOCHS = 10
@@ -34,7 +34,7 @@ _DECAY = 1e-3
 
 def train_head(
     task: TrainingTask, *, epochs: int, learning_rate: float, seed: int, on_epoch: OnEpoch, progress: Progress
-) -> None:
+) -> Score:
     model, rng = task.model, np.random.default_rng(seed)
     devices = [model.device] if model.device.type == "cuda" else []
     with torch.random.fork_rng(devices), torch.no_grad():
@@ -43,19 +43,25 @@ def train_head(
         head = _find_head(model, task.data.size)
         features, labels, nudged, weights = _collect(task, head, rng, progress)
         with fast_passes(model, task.data.size):
-            val_features, val_labels, val_groups = task.on_counterfactuals(partial(_features, model, head))
+            val_features, val_labels, val_groups = task.on_validation(partial(_features, model, head))
 
     # The head is trained on standardised features, where one learning rate suits all of them.
     mean = features.mean(0) if head.bias is not None else torch.zeros_like(features[0])
     scale = features.std(0) + 0.1 * features.std(0).mean() + 1e-12
-    weight = (head.weight.detach() * scale).requires_grad_()
-    bias = functional.linear(mean, head.weight, head.bias).detach().requires_grad_(head.bias is not None)
+    units = slice(None) if model.target is None else slice(model.target, model.target + 1)
+    weight = (head.weight.detach()[units] * scale).requires_grad_()
+    bias = (
+        functional.linear(mean, head.weight, head.bias)
+        .detach()[units]
+        .clone()
+        .requires_grad_(head.bias is not None)
+    )
 
     def logits(inputs: Tensor) -> Tensor:
         outputs = functional.linear((inputs - mean) / scale, weight, bias)
-        return functional.pad(outputs, (1, 0)) if head.out_features == 1 else outputs
+        return functional.pad(outputs, (1, 0)) if len(weight) == 1 else outputs
 
-    optimizer, best = torch.optim.Adam([weight, bias], learning_rate), -math.inf
+    optimizer, best = torch.optim.Adam([weight, bias], learning_rate), Score(0.0, -math.inf)
     for number in range(1, epochs + 1):
         for _ in range(_STEPS):
             optimizer.zero_grad()
@@ -66,13 +72,14 @@ def train_head(
             optimizer.step()
         with torch.no_grad():
             scored = score(logits(val_features), val_labels, val_groups)
-            kept = scored.merit >= best or not task.keeps_best
+            kept = scored.merit >= best.merit or not task.keeps_best
             if kept:
-                best = scored.merit
-                head.weight.copy_(weight / scale)
+                best = scored
+                head.weight[units] = weight / scale
                 if head.bias is not None:
-                    head.bias.copy_(bias - head.weight @ mean)
+                    head.bias[units] = bias - head.weight[units] @ mean
             on_epoch(Epoch(number, epochs, float(entropy), float(penalty), *scored, kept), None)
+    return best
 
 
 def _collect(
@@ -81,11 +88,9 @@ def _collect(
     """Features and labels of the edited pictures; then, for CoRe, features before and after a nudge."""
     model, data = task.model, task.data
     steps = _COPIES * steps_per_epoch(data)
-    rows = balanced_rows(data.labels, steps * BATCH, rng).reshape(steps, BATCH)
     features, labels, probed = [], [], []
     with fast_passes(model, data.size):
-        draws = (task.with_donors(drawn, rng) for drawn in rows)
-        for step, drawn in enumerate(stream(data, draws, model.device)):
+        for step, drawn in enumerate(stream(data, task.draw(steps, BATCH, rng), model.device)):
             batch = task.prepare(drawn)
             features.append(_features(model, head, batch.pictures))
             labels.append(batch.labels)
@@ -135,7 +140,7 @@ def _find_head(model: Classifier, size: tuple[int, int]) -> nn.Linear:
     linears = [module for module in model.modules() if isinstance(module, nn.Linear)]
     hooks = [linear.register_forward_hook(lambda m, _, out: calls.append((m, out))) for linear in linears]
     try:
-        logits = model.eval()(torch.rand(2, 3, *size, device=model.device))
+        logits = model.eval().outputs(torch.rand(2, 3, *size, device=model.device))
     finally:
         for hook in hooks:
             hook.remove()

@@ -18,6 +18,7 @@ from conceptloop.runtime.data import Batch, chunks
 _WARM_UP = 2  # plain steps before a graph is recorded, in which cuDNN and the optimiser set themselves up
 _SMOOTHING = 0.05
 _DECAY = 0.01
+_HOLD = 0.5  # the weight of the other outputs' drift, in logits, next to the cross-entropy
 _CLIP = 1.0
 _CORE_MEMORY = 2.5  # a CoRe step's activations, next to a plain step's
 _FEWEST = {False: 8, True: 4}  # pictures in a pass, without and with CoRe, that batch norm can still work on
@@ -33,8 +34,10 @@ class Stepper:
         prepare: Callable[[Batch], Batch],
         weights: Tensor,
         capacity: float = math.inf,
+        holding: Classifier | None = None,
     ) -> None:
         self._model, self._parameters, self._prepare, self._weights = model, parameters, prepare, weights
+        self._holding = holding
         self._recording = model.device.type == "cuda"
         self._rate = torch.zeros((), device=model.device)
         self.optimizer = torch.optim.AdamW(
@@ -106,16 +109,31 @@ class Stepper:
         for rows in chunks(count, max(2, size)):
             part = batch.part(slice(rows[0], rows[-1] + 1))
             if penalise:
-                penalty, logits = core_term(self._model, part.pictures, part.masks, self._weights)
+                penalty, outputs = core_term(self._model, part.pictures, part.masks, self._weights)
             else:
-                penalty, logits = total.new_zeros(()), self._model(part.pictures)
+                penalty, outputs = total.new_zeros(()), self._model.outputs(part.pictures)
+            logits = self._model.logits_of(outputs)
             entropy = functional.cross_entropy(logits, part.labels, label_smoothing=_SMOOTHING)
+            if self._holding is not None:
+                entropy = entropy + _drift(outputs, self._holding, part.pictures)
             losses = torch.stack([entropy, penalty]) * (len(rows) / count)
             losses.sum().backward(inputs=self._parameters)
             total += losses.detach()
         torch.nn.utils.clip_grad_norm_(self._parameters, _CLIP, foreach=True)
         self.optimizer.step()
         return total
+
+
+def _drift(outputs: Tensor, teacher: Classifier, pictures: Tensor) -> Tensor:
+    """How far the outputs other than the target have moved from the teacher's, on the same pictures."""
+    with torch.no_grad():
+        held = teacher.outputs(pictures)
+    others = torch.arange(held.shape[1], device=held.device).ne(teacher.target or 0)
+    return (
+        _HOLD
+        * (functional.smooth_l1_loss(outputs, held, reduction="none") * others).sum(1).mean()
+        / others.sum()
+    )
 
 
 @contextmanager

@@ -7,16 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from conceptloop.conditions.varying import Variation
 from conceptloop.ratings.guidance import Guidance
-from conceptloop.reliance.artefacts import Plan
+from conceptloop.ratings.plan import Plan
 from conceptloop.reliance.importance import CONCEPT_IDS, importance
 from conceptloop.repair.augment import augment
+from conceptloop.repair.drawing import draw_rows, group_cells, training_cells
 from conceptloop.repair.swap import Swap
 from conceptloop.runtime.classifier import Classifier
 from conceptloop.runtime.data import Batch, Dataset, batches, load
+from conceptloop.thresholds import THRESHOLDS
 
 _VALIDATION = 256  # pictures
 _WATCHED = 64  # pictures on which importance is followed, for ratings in between
+_EDITED = 2  # the groups of a class's edited pictures come first: with the marks swapped out, and in
 
 
 class Score(NamedTuple):
@@ -25,10 +29,10 @@ class Score(NamedTuple):
 
 
 class TrainingTask:
-    """It validates on the `plan`'s edits and, if it `swaps`, trains on them.
+    """It validates on untouched pictures and on the `plan`'s edits and, if it `swaps`, trains on the edits.
 
-    With a `strength` it adds the CoRe term to `every` n-th step, n times as heavily. A `gentle` task
-    leaves every other picture as it is.
+    With a `strength` it adds the CoRe term to `every` n-th step, n times as heavily. The other outputs of a
+    network with several are held to those of `holding`.
     """
 
     def __init__(
@@ -40,76 +44,104 @@ class TrainingTask:
         flips: bool,
         plan: Plan | None = None,
         swaps: bool = False,
-        gentle: bool = False,
         guidance: Guidance | None = None,
         strength: float = 0.0,
         every: int = 1,
         keeps_best: bool = True,
+        holding: Classifier | None = None,
     ) -> None:
-        self.model, self.data, self.keeps_best = model, data, keeps_best
-        self._test_swap = Swap(plan or Plan([], []), data, model.device)
-        self._swap = self._test_swap if swaps else Swap(Plan([], []), data, model.device)
+        self.model, self.data, self.keeps_best, self.holding = model, data, keeps_best, holding
         self.weights = torch.zeros(CONCEPT_IDS, device=model.device)  # λ w_c by concept id
         self._val = (val if len(val) else data).sample(_VALIDATION)
-        self._flips, self._gentle, self._guidance = flips, gentle, guidance or Guidance({})
-        self._strength, self._every = strength, every
+        self._flips, self._guidance, self._strength, self._every = (
+            flips,
+            guidance or Guidance({}),
+            strength,
+            every,
+        )
+        self._swap = Swap(plan, data, model.device) if plan and plan.edits else None
+        self._variation = Variation(plan.probes if plan else [], data, model.device)
+        self._training_swap = self._swap if swaps else None
+        self._cells = training_cells(plan, data) if plan and swaps else np.zeros(len(data), int)
+        self._val_cells = group_cells(plan, self._val) if plan else np.zeros(len(self._val), int)
+        # The term cost accuracy on exchanged surroundings, whose masks no longer show them anyway.
+        self._spared = plan.surroundings if plan and swaps else []
 
     def begin_epoch(self) -> None:
         """A flagged concept is always penalised, and another only while its importance exceeds its rating."""
-        ratings, flagged = self._guidance.ratings, self._guidance.flagged
+        ratings, flagged = self._guidance.region_ratings, self._guidance.flagged
         between = {
             concept: rating for concept, rating in ratings.items() if concept not in flagged and rating < 1
         }
         now = importance(self.model, self.data.sample(_WATCHED)) if between and self._strength else {}
-        excess = [concept for concept, rating in between.items() if now.get(concept, 0.0) > rating]
-        self.weights.zero_()[flagged + excess] = self._strength * self._every
-        self._active = bool(self._strength and flagged + excess)
+        penalised = [concept for concept in flagged if concept in ratings and concept not in self._spared]
+        penalised += [concept for concept, rating in between.items() if now.get(concept, 0.0) > rating]
+        self.weights.zero_()[penalised] = self._strength * self._every
+        self._active = bool(self._strength and penalised)
         self.model.train()
 
     def penalises(self, step: int) -> bool:
         return self._active and step % self._every == 0
 
-    def with_donors(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return np.concatenate([rows, self._swap.draw_donors(len(rows), rng)])
+    def draw(self, steps: int, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """For each step, the rows of its pictures and then of their donors."""
+        for rows in draw_rows(self.data.labels, self._cells, steps * size, rng).reshape(steps, size):
+            yield (
+                np.concatenate([rows, self._training_swap.draw_donors(size, rng)])
+                if self._training_swap
+                else rows
+            )
 
-    def prepare(self, drawn: Batch) -> Batch:
-        """From the pictures of `with_donors` to what the model trains on."""
-        count = len(drawn.labels) // (1 + len(self._swap.plan.artefacts))
-        own = drawn.part(slice(count))
-        batch = self._swap(own, drawn.part(slice(count, None)), pasted=count // 2)
-        if self._gentle:
-            batch.pictures[1::2], batch.masks[1::2] = own.pictures[1::2], own.masks[1::2]
+    def prepare(self, batch: Batch) -> Batch:
+        """From the pictures of one `draw` to what the model trains on."""
+        if swap := self._training_swap:
+            count = len(batch.labels) // (1 + swap.kinds)
+            batch = self._edit(swap, batch.part(slice(count)), batch.part(slice(count, None)), count // 2)
         return augment(batch, flips=self._flips)
 
-    def _counterfactuals(self) -> Iterator[tuple[int, Batch]]:
-        """The validation pictures with the flagged concepts swapped out (0) and in (1), or untouched (2)."""
-        rng, device = np.random.default_rng(0), self.model.device
-        for rows, batch in batches(self._val, device):
-            if self._gentle or not self._test_swap.plan.artefacts:
-                yield 2, batch
-            for added in (0, 1) if self._test_swap.plan.artefacts else ():
-                donors = load(self.data, self._test_swap.draw_donors(len(rows), rng), device)
-                yield added, self._test_swap(batch, donors, pasted=added * len(rows))
+    def validate(self, model: Classifier | None = None) -> Score:
+        return score(*self.on_validation((model or self.model).eval()))
 
-    def validate(self) -> Score:
-        self.model.eval()
-        return score(*self.on_counterfactuals(self.model))
-
-    def on_counterfactuals(self, network: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """What `network` makes of the validation pictures, with their labels and groups."""
-        with torch.no_grad():
-            seen = [
-                (network(b.pictures), b.labels, 3 * b.labels + side) for side, b in self._counterfactuals()
-            ]
+    def on_validation(self, network: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """What `network` makes of the validation pictures, with their labels and their groups in a class."""
+        device = self.model.device
+        with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []):
+            torch.manual_seed(0)  # every model meets the same edits
+            seen = [(network(batch.pictures), batch.labels, groups) for groups, batch in self._validation()]
         outputs, labels, groups = (torch.cat(column) for column in zip(*seen, strict=True))
         return outputs, labels, groups
 
+    def _validation(self) -> Iterator[tuple[Tensor, Batch]]:
+        rng, device = np.random.default_rng(0), self.model.device
+        for rows, batch in batches(self._val, device):
+            yield torch.from_numpy(self._val_cells[rows] + _EDITED).to(device), batch
+            for added in range(_EDITED) if self._swap else ():
+                assert self._swap
+                drawn = self._swap.draw_donors(len(rows), rng)
+                donors = load(self.data, drawn, device) if len(drawn) else batch
+                yield (
+                    torch.full_like(batch.labels, added),
+                    self._edit(self._swap, batch, donors, added * len(rows)),
+                )
+
+    def _edit(self, swap: Swap, batch: Batch, donors: Batch, pasted: int) -> Batch:
+        batch = swap(batch, donors, pasted=pasted)
+        return batch._replace(pictures=self._variation(batch.pictures))
+
 
 def score(logits: Tensor, labels: Tensor, groups: Tensor) -> Score:
-    """Accuracy by group. The chance given to the right class breaks the ties that a small split makes."""
-    chance = logits.softmax(1).gather(1, labels[:, None])[:, 0]
-    soft = (logits.argmax(1) == labels) + 0.1 * chance
-    members = (groups == groups.unique()[:, None]).float()
-    members /= members.sum(1, keepdim=True)
-    accuracy, merit = members @ (logits.argmax(1) == labels).float(), members @ soft
-    return Score(float(accuracy.min()), float(merit.min() + merit.mean()))
+    """Real photos outrank edits: their worst group counts twice, beside the worst edited group and the mean.
+
+    The chance given to the right class breaks the ties that a small split makes. A small group is drawn
+    towards the mean, or its one or two photos would choose the epoch.
+    """
+    right = (logits.argmax(1) == labels).float()
+    soft = right + 0.1 * logits.softmax(1).gather(1, labels[:, None])[:, 0]
+    kinds, of_picture = torch.stack([groups, labels], 1).unique(dim=0, return_inverse=True)
+    members = (of_picture == torch.arange(len(kinds), device=labels.device)[:, None]).float()
+    sizes = members.sum(1)
+    lacking = (THRESHOLDS.cell - sizes).clamp(min=0)
+    merits, untouched = (members @ soft + lacking * soft.mean()) / (sizes + lacking), kinds[:, 0] >= _EDITED
+    edited = merits[untouched if untouched.all() else ~untouched]
+    merit = (2 * merits[untouched].min() + edited.min() + merits.mean()) / 2
+    return Score(float((members @ right / sizes).min()), float(merit))

@@ -15,9 +15,9 @@ from conceptloop.errors import Refusal
 from conceptloop.progress import Progress, silent
 from conceptloop.repair.options import Epoch
 from conceptloop.repair.stepper import Stepper
-from conceptloop.repair.task import TrainingTask
+from conceptloop.repair.task import Score, TrainingTask
 from conceptloop.runtime.classifier import Classifier
-from conceptloop.runtime.data import Dataset, balanced_rows, stream
+from conceptloop.runtime.data import Dataset, stream
 from conceptloop.runtime.passes import fast_passes, pictures_that_fit, trainable
 
 OnEpoch = Callable[[Epoch, bytes | None], None]  # the bytes, when there are any, are a checkpoint
@@ -95,8 +95,8 @@ def run_epochs(
     resume: bytes | None,
     on_epoch: OnEpoch,
     progress: Progress,
-) -> None:
-    """Leaves the task's model with the weights of its best epoch.
+) -> Score:
+    """Leaves the task's model with the weights of its best epoch, and gives their score.
 
     The learning rate rises, holds and cools to zero. With `may_stop`, the cooling begins as soon as the
     validation score stops rising, so an easy repair is short and still ends on settled weights.
@@ -104,9 +104,8 @@ def run_epochs(
     model, steps, cooling = task.model, steps_per_epoch(task.data), math.ceil(_COOLING * epochs)
     devices = [model.device] if model.device.type == "cuda" else []
     with fast_passes(model, task.data.size), trainable(model) as parameters, torch.random.fork_rng(devices):
-        stepper = Stepper(
-            model, parameters, task.prepare, task.weights, pictures_that_fit(model, task.data.size)
-        )
+        capacity = pictures_that_fit(model, task.data.size)
+        stepper = Stepper(model, parameters, task.prepare, task.weights, capacity, task.holding)
         state, save_after = _State(epochs), 0.0
         sound = _snapshot(model, stepper)
         if resume:
@@ -117,10 +116,10 @@ def run_epochs(
             rng = np.random.default_rng([seed, state.epoch])
             torch.manual_seed(int(rng.integers(2**31)))
             task.begin_epoch()
-            rows = balanced_rows(task.data.labels, steps * BATCH, rng).reshape(steps, BATCH)
-            draws = (task.with_donors(drawn, rng) for drawn in rows)
             losses = torch.zeros(2, device=model.device)
-            for step, batch in enumerate(stream(task.data, draws, model.device), state.epoch * steps):
+            for step, batch in enumerate(
+                stream(task.data, task.draw(steps, BATCH, rng), model.device), state.epoch * steps
+            ):
                 rise, fall = (step + 1) / (_WARM_UP * epochs * steps), (state.last - step / steps) / cooling
                 rate = learning_rate * min(rise, 1, fall) / 4**state.retries
                 losses += stepper(batch, rate, penalise=task.penalises(step))
@@ -152,6 +151,7 @@ def run_epochs(
             if checkpoint:
                 save_after = began + (time.monotonic() - began) / _SAVING
         model.load_state_dict(state.best)
+    return Score(state.best_accuracy, state.best_merit)
 
 
 def _snapshot(model: Classifier, stepper: Stepper) -> dict[str, Any]:

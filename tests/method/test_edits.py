@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from conceptloop.ratings.guidance import Guidance
+from conceptloop.ratings.plan import Plan
 from conceptloop.reliance import edits
-from conceptloop.reliance.artefacts import Plan
 from conceptloop.repair.augment import augment
 from conceptloop.repair.swap import Swap
 from conceptloop.runtime.data import Batch, Dataset, balanced_rows, load, sample_rows
@@ -102,15 +102,21 @@ def test_a_halo_is_cut_out_only_if_its_core_is_not():
     assert Guidance({2: 0.0}, halos={2: 1}).to_cut == [2]
 
 
-def test_an_artefact_is_edited_by_its_size():
+def test_a_flag_is_edited_by_its_size():
     data = parts(20)
-    frame, half = np.full((2, *data.masks.shape), 9, np.uint8)
+    frame, half, whole = np.full((3, *data.masks.shape), 9, np.uint8)
     frame[:, 2:-2, 2:-2], half[:, 24:] = 0, 0
-    kinds = [
-        [artefact.kind for artefact in Plan.of(data.with_masks(masks), Guidance({value: 0.0})).artefacts]
-        for masks, value in ((data.masks, MARK), (frame, 9), (half, 9), (data.masks, REST), (data.masks, 77))
-    ]
-    assert kinds == [["spot"], ["spot"], ["region"], ["look"], []]
+
+    def planned(masks, concept):
+        plan = Plan.of(data.with_masks(masks), Guidance({concept: 0.0}))
+        return plan.marks, plan.surroundings, plan.look
+
+    assert planned(data.masks, MARK) == ([[MARK]], [], False)
+    assert planned(frame, 9) == ([[9]], [], False)
+    assert planned(half, 9) == ([], [9], False)
+    assert planned(data.masks, REST) == ([], [REST], False)
+    assert planned(whole, 9) == ([], [9], True)
+    assert planned(data.masks, 77) == ([], [], False)
 
 
 @pytest.mark.parametrize("rows", [20, 48], ids=["region", "look"])

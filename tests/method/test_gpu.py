@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from conceptloop.reliance.artefacts import Plan
 
 from conceptloop.check.checking import check
 from conceptloop.check.verdict import judge
@@ -13,7 +14,6 @@ from conceptloop.concepts.eclad import fit_concepts
 from conceptloop.concepts.extraction import extract, scan
 from conceptloop.concepts.refine import point, split
 from conceptloop.ratings.guidance import Guidance
-from conceptloop.reliance.artefacts import Plan
 from conceptloop.reliance.importance import relevance
 from conceptloop.repair.options import Options
 from conceptloop.repair.retraining import repair

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from conceptloop.check.checking import check
+from conceptloop.check.splits import Splits
 from conceptloop.check.verdict import judge
 from conceptloop.errors import Refusal
 from conceptloop.ratings.guidance import Guidance
@@ -26,7 +27,7 @@ def worst_group(model):
 
 
 def verdict(teacher, student, marked, guidance=FLAG_MARK):
-    return judge(check(teacher, student, marked[2], marked[0], guidance).evidence)
+    return judge(check(teacher, student, Splits(*marked), guidance).evidence)
 
 
 def repaired(teacher, options, guidance=FLAG_MARK, student=None, **more):
@@ -43,10 +44,10 @@ def test_the_default_repair_removes_the_shortcut_and_the_check_passes_it(teacher
 
 
 def test_the_check_fails_a_model_that_still_uses_the_mark(teacher, marked):
-    checked = check(teacher, teacher, marked[2], marked[0], FLAG_MARK)
+    checked = check(teacher, teacher, Splits(*marked), FLAG_MARK)
     judgement = judge(checked.evidence)
     assert judgement.verdict == "not_fixed"
-    assert judgement.headline.before.value > 0.9
+    assert judgement.flags[0].before.value > 0.9
     assert checked.pairs[0].student != marked[2].labels[checked.pairs[0].row]
 
 
@@ -67,7 +68,7 @@ def test_the_check_sees_through_masks_that_miss_a_part():
     model.network = Corner()
     judgement = verdict(model, model, (data, None, data))
     assert judgement.worst_group == 1
-    assert judgement.verdict == "not_fixed"
+    assert (judgement.verdict, judgement.flags[0].why) == ("not_fixed", "leftover")
 
 
 @pytest.mark.parametrize("setting", ["all", "head", "new"])
@@ -130,22 +131,6 @@ def test_a_repair_with_nothing_more_to_gain_stops_early(student, marked):
         on_epoch=lambda e, _: epochs.append(e),
     )
     assert epochs[-1].number == epochs[-1].planned < epochs[0].planned
-
-
-def test_only_a_concept_that_sways_the_teacher_gets_the_full_learning_rate(teacher, student, marked):
-    swayed, unswayed = (
-        repair(model, copy.deepcopy(model), parts(64), marked[1], FLAG_MARK, Options(epochs=1))
-        for model in (teacher, student)
-    )
-    assert swayed.learning_rate == pytest.approx(5 * unswayed.learning_rate)
-
-
-def test_a_spot_that_every_class_has_is_repaired_gently(teacher):
-    def rate(marked):
-        data, student = parts(64, marked=marked), copy.deepcopy(teacher)
-        return repair(teacher, student, data, data.sample(4), FLAG_MARK, Options(epochs=1)).learning_rate
-
-    assert rate((1, 0)) == pytest.approx(5 * rate((1, 1)))
 
 
 def test_running_out_of_memory_halves_the_batch(teacher):
