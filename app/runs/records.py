@@ -12,7 +12,8 @@ from conceptloop.app.jobs.records import Job
 from conceptloop.app.projects.records import Model, Project
 from conceptloop.app.review.decisions import Decision
 from conceptloop.app.review.records import Extraction
-from conceptloop.check.verdict import Edit, Evidence, Verdict
+from conceptloop.check.evidence import Edit, Evidence
+from conceptloop.check.verdict import Verdict
 from conceptloop.repair.options import Epoch, Options
 
 

@@ -58,7 +58,6 @@ def results(project: Project, run: Run) -> Results:
         verdict=judgement.verdict,
         sentence=verdict_sentence(judgement, run.decisions, project.classes),
         reason=judgement.reason,
-        headline=judgement.headline,
         groups=judgement.groups,
         costs=[_cost(group) for group in judgement.groups if group.edit == "untouched"],
         concepts=[

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from conceptloop.app.jobs.records import State
 from conceptloop.app.review.decisions import Decision
 from conceptloop.app.runs.records import Cut, Gallery, NewModel
-from conceptloop.check.verdict import Change, Group, Verdict
+from conceptloop.check.verdict import Group, Verdict
 from conceptloop.repair.options import Epoch, Method, Options, Setting
 
 MAX_EPOCHS = 500
@@ -121,7 +121,6 @@ class Results(BaseModel):
     verdict: Verdict
     sentence: str = Field(description="What the check saw, in plain words.")
     reason: str = Field(description="Why that makes this verdict.")
-    headline: Change | None
     groups: list[Group] = Field(description="An edit's `values` are 1 + positions in `concepts`.")
     costs: list[Cost]
     concepts: list[ConceptResult]

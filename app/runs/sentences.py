@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from conceptloop.app.review.decisions import Decision
 from conceptloop.app.review.sentences import percent
-from conceptloop.check.verdict import Change, Judgement
+from conceptloop.check.verdict import Judgement
 
 
 def listed(parts: Sequence[str], most: int = 3, rest: str = "more") -> str:
@@ -24,21 +24,10 @@ def names(decisions: Sequence[Decision], concepts: Sequence[int]) -> str:
 
 
 def verdict_sentence(judgement: Judgement, decisions: Sequence[Decision], classes: Sequence[str]) -> str:
-    """The edit that swayed the teacher most, and any that now sways the student clearly more than it."""
-    headline, remaining = judgement.headline, judgement.remaining
-    if headline is None or remaining is None:
+    flag = max(judgement.flags, key=lambda flag: flag.before.value, default=None)
+    if flag is None:
         return ""
-
-    def edit(change: Change) -> str:
-        return f"{'adding' if change.edit == 'added' else 'erasing'} {names(decisions, change.values)}"
-
-    def decided(change: Change, share: float) -> str:
-        return f"{percent(share)} of decisions on “{classes[change.label]}” images"
-
-    sentence = (
-        f"Before, {edit(headline)} changed {decided(headline, headline.before.value)}. "
-        f"Now it changes {percent(headline.after.value)}."
+    return (
+        f"Before, {names(decisions, [flag.concept])} changed {percent(flag.before.value)} of decisions. "
+        f"Now it changes {percent(flag.after.value)}."
     )
-    if remaining.after.low > headline.after.high:
-        sentence += f" But {edit(remaining)} now changes {decided(remaining, remaining.after.value)}."
-    return sentence

@@ -16,9 +16,10 @@ from conceptloop.app.review.service import require_extraction
 from conceptloop.app.runs.ranking import best_of, leader_of
 from conceptloop.app.runs.records import Gallery, NewModel, Outcome, Run
 from conceptloop.app.runs.schemas import MAX_EPOCHS, NewRun, Tolerance
-from conceptloop.check.verdict import BUDGET, Judgement, judge
+from conceptloop.check.verdict import Judgement, judge
 from conceptloop.models.spec import is_factory
 from conceptloop.repair.options import Options
+from conceptloop.thresholds import BUDGET
 
 Part = TypeVar("Part")
 

@@ -12,7 +12,7 @@ from conceptloop.app.runs.sentences import names
 from conceptloop.app.web import templates
 from conceptloop.check.verdict import Group
 
-_EDITS = ("untouched", "erased", "added", "natural", "control")  # in the order to read
+_EDITS = ("untouched", "erased", "added", "moved", "swapped", "widened", "natural", "challenge")  # in the order to read
 
 # Unlike `percent`, it does not round one mistake in 500 to "100%".
 templates.filters["accuracy"] = lambda share: "–" if share is None else percent(share)

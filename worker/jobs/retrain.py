@@ -16,7 +16,8 @@ from conceptloop.app.review.decisions import Decision
 from conceptloop.app.review.records import Concept
 from conceptloop.app.runs.records import Cut, Outcome, Run
 from conceptloop.app.runs.service import judge_again
-from conceptloop.loop import Splits, retrain
+from conceptloop.check.splits import Splits
+from conceptloop.loop import retrain
 from conceptloop.models.spec import ModelSpec
 from conceptloop.ratings.guidance import Guidance
 from conceptloop.repair.options import Epoch
@@ -35,7 +36,7 @@ from conceptloop.worker.loading import (
 )
 from conceptloop.worker.masks import concept_masks
 
-_SPLITS = ("train", "val", "test")
+_SPLITS = ("train", "val", "test", "challenge")
 _CUT = 500  # pictures on which thresholds are tried
 _THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _PACKAGES = ("conceptloop", "torch", "torchvision", "timm", "numpy", "pillow")
@@ -64,16 +65,16 @@ def run(job: JobContext) -> None:
         lambda done: job.progress(0, f"Outlining the concepts: {done:.0%}"),
     )
     data = load_dataset(project, images).with_masks(masks)
-    splits = np.array([image.split for image in images])
+    splits = np.array(["" if image.lookalike else image.split for image in images])
     rows = {split: np.flatnonzero(splits == split) for split in _SPLITS}
-    train, val, test = (data.take(rows[split]).held() for split in _SPLITS)
+    train, val, test, challenge = (data.take(rows[split]).held() for split in _SPLITS)
     epochs = record.epochs
 
     job.progress(0, "Preparing the training")
-    used, assessed = retrain(
+    repaired, assessed = retrain(
         teacher,
         student,
-        Splits(train, val, test),
+        Splits(train, val, test, challenge or None),
         _guidance(record.decisions),
         record.options,
         scored=data.take(np.flatnonzero(np.isin([image.id for image in images], inputs.sample))),
@@ -81,9 +82,9 @@ def run(job: JobContext) -> None:
         on_epoch=partial(_record_epoch, job, record.id, epochs),
         steps=lambda message: lambda done: job.progress(0.98 * done, message),
     )
-    checked, kept = assessed.checked, [epoch for epoch in epochs if epoch.kept][-1]
+    checked, kept = assessed.checked, repaired.score
     outcome = Outcome(
-        used=replace(used, epochs=len(epochs)),
+        used=replace(repaired.options, epochs=len(epochs)),
         teacher_importance=_by_concept(assessed.importance_before, record.decisions),
         student_importance=_by_concept(assessed.importance_after, record.decisions),
         ias_before=assessed.ias_before,
@@ -137,6 +138,8 @@ def _guidance(decisions: list[Decision]) -> Guidance:
         ratings={value[d.concept_id]: d.importance for d in decisions if d.importance is not None},
         fine=[value[d.concept_id] for d in decisions if d.fine],
         halos={value[d.concept_id]: value[d.surrounds_id] for d in decisions if d.surrounds_id in value},
+        effects={value[d.concept_id]: d.effect.value for d in decisions if d.effect and not d.earlier},
+        conditions={value[d.concept_id]: d.condition for d in decisions if d.condition},
     )
 
 
