@@ -90,9 +90,9 @@ def create_project(
         images=images, weights=weights, choices=choices, start=start, epochs=epochs, extract=extract
     )
     _check_model(order)
-    _check_host_access(user, choices.arch, images, weights)
+    check_host_access(user, choices.arch, images, weights)
     project = _new_project(db, user, name)
-    _claim(db, user, project, images, weights)
+    claim(db, user, project, images, weights)
     return _begin(db, project, "whole", order)
 
 
@@ -126,7 +126,7 @@ def correct(
     _require_idle(db, project)
     before = present_choices(db, project)
     choices = changes.over(before)
-    _check_host_access(user, choices.arch if choices.arch != before.arch else None, weights)
+    check_host_access(user, choices.arch if choices.arch != before.arch else None, weights)
     if project.ready:
         stored = Source(project_id=project.id)
         order = Order(images=stored, weights=weights or stored, choices=choices, extract=extract)
@@ -138,7 +138,7 @@ def correct(
         project = _new_project(db, user, _free_name(db, project.name))
     else:
         cancel_jobs(db, project)
-    _claim(db, user, project, weights)
+    claim(db, user, project, weights)
     return _begin(db, project, "whole", order)
 
 
@@ -160,12 +160,12 @@ def add_photos(
     extract: bool = True,
 ) -> Import:
     _require_idle(db, project)
-    _check_host_access(user, None, images)
+    check_host_access(user, None, images)
     if not project.ready:
         raise Conflict("More photos can be added once the first import has finished.")
     if label is not None and label not in project.classes:
         raise Refusal(f"“{label}” is not one of the classes: {some(project.classes, 20)}.")
-    _claim(db, user, project, images)
+    claim(db, user, project, images)
     return _begin(db, project, "more", Order(images=images, label=label, extract=extract))
 
 
@@ -249,7 +249,7 @@ def _check_model(order: Order) -> None:
         raise Refusal("Training from scratch takes no weights.")
 
 
-def _check_host_access(user: User, arch: str | None, *sources: Source | None) -> None:
+def check_host_access(user: User, arch: str | None, *sources: Source | None) -> None:
     if user.is_administrator:
         return
     if arch and is_factory(arch):
@@ -258,7 +258,7 @@ def _check_host_access(user: User, arch: str | None, *sources: Source | None) ->
         raise Forbidden("Only an administrator can import from a path on the server. Upload the files.")
 
 
-def _claim(db: Session, user: User, project: Project, *sources: Source | None) -> None:
+def claim(db: Session, user: User, project: Project, *sources: Source | None) -> None:
     """From here on the uploads belong to the project, and go when it does."""
     for upload_id in {source.upload for source in sources if source and source.upload}:
         upload = db.get(Upload, upload_id)
