@@ -34,7 +34,10 @@ def backdrops(pictures: np.ndarray) -> np.ndarray:
 
 
 def nearest(colours: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(colours[:, None] - centres, axis=2).argmin(1)
+    """-1 for a picture between two groups: it would pass for a counter-example, and be none."""
+    distances = np.linalg.norm(colours[:, None] - centres, axis=2)
+    first, second = np.sort(distances)[:, :2].T
+    return np.where(first < second / 2, distances.argmin(1), -1)
 
 
 def find_groups(colours: np.ndarray) -> np.ndarray:

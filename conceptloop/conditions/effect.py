@@ -1,53 +1,78 @@
 """What a condition does to the model's decisions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from conceptloop.conditions.cells import cells
 from conceptloop.conditions.condition import Condition
-from conceptloop.conditions.gaps import AGAINST, expected, table, unusual
+from conceptloop.conditions.gaps import expected, table, unusual
 from conceptloop.conditions.grouping import goes_with_class
 from conceptloop.conditions.moving import destinations, moved
 from conceptloop.reliance.estimate import Reliance
 from conceptloop.runtime.classifier import Classifier
 from conceptloop.runtime.data import Dataset, chunks, load, take_turns
 from conceptloop.runtime.passes import batch_size
+from conceptloop.thresholds import THRESHOLDS
 
 _TRIALS = 24  # pictures in each direction
 _FIRST_LOOK = 12  # a move that changes none of this many decisions is not tried further
 
 
-@dataclass(frozen=True)
-class Moving:
-    value: float
-    towards: int
-    tried: int
-    together: list[str] = field(default_factory=list)
+class Measured(NamedTuple):
+    condition: Condition  # with what the measurement found out
+    reliance: Reliance
+    label: int  # the class that pictures were moved towards, or that the cells mark most
 
 
 def moving_effect(
-    model: Classifier, data: Dataset, predicted: np.ndarray, condition: Condition, others: Sequence[Condition]
-) -> Moving:
-    """The stronger of a probe's two directions. Call it inside `fast_passes`.
+    model: Classifier,
+    data: Dataset,
+    predicted: np.ndarray,
+    condition: Condition,
+    others: Sequence[Condition] = (),
+) -> Measured:
+    """The stronger of a probe's two directions. Call it inside `fast_passes`, without gradients.
 
     Where two conditions mark one class, either may hold the decision while the other moves. So a weak move is
     also tried on pictures that the `others` have moved towards the same class already.
     """
     effects = []
     for towards in (condition.high, condition.low):
-        if not len(rows := trial_rows(condition, data.labels, towards)):
-            continue
-        changed, by_control = _changes(model, data, predicted, rows, [condition])
-        effects.append(Moving(Reliance.of(changed, by_control).value, towards, len(changed)))
-        allies = [other for other in others if towards in destinations(other)]
-        if allies and effects[-1].value < 0.5:
-            changed, by_allies = _changes(model, data, predicted, rows, [*allies, condition])
-            names = [ally.probe or "" for ally in allies]
-            effects.append(Moving(float(changed.mean() - by_allies.mean()), towards, len(changed), names))
-    return max(effects, key=lambda effect: effect.value)
+        if len(rows := trial_rows(condition, data.labels, towards)):
+            reliance = Reliance.of(*_changes(model, data, predicted, rows, [condition]))
+            effects.append(Measured(condition, reliance, towards))
+    if all(effect.reliance.value < THRESHOLDS.most for effect in effects):
+        for towards in [effect.label for effect in effects]:
+            if allies := [other for other in others if towards in destinations(other)]:
+                rows = trial_rows(condition, data.labels, towards)
+                reliance = Reliance.of(*_changes(model, data, predicted, rows, [*allies, condition]))
+                together = [ally.probe or "" for ally in allies]
+                effects.append(Measured(replace(condition, together=together), reliance, towards))
+    untried = Measured(condition, Reliance(0.0, 0.0, 1.0, 0), condition.high)
+    return max(effects, key=lambda effect: effect.reliance.value, default=untried)
+
+
+def compared(condition: Condition, unseen: Dataset, right: np.ndarray) -> Measured:
+    """For a column or group: how much more often the model errs on photos that go against their class.
+
+    Too few such photos must not pass for innocence, so each one that is missing counts as a coin toss.
+    """
+    counts, places = np.array(condition.counts), cells(condition, unseen)
+    shape = len(counts), len(condition.cell_names)
+    tried, hits = table(unseen.labels, places, shape), table(unseen.labels[right], places[right], shape)
+    odd, label = unusual(counts)[unseen.labels, places], int(abs(counts - expected(counts)).sum(1).argmax())
+    found = Reliance.between(~right[odd & (places >= 0)], ~right[~odd & (places >= 0)])
+    if goes_with_class(condition):
+        known = min(1, found.tried / THRESHOLDS.fewest)
+        value = known * found.value + (1 - known) / 2
+        found = Reliance(value, min(value, found.low), max(value, found.high), found.tried)
+    else:
+        found = replace(found, value=0.0, low=0.0)
+    return Measured(replace(condition, tried=tried.tolist(), right=hits.tolist()), found, label)
 
 
 def trial_rows(condition: Condition, labels: np.ndarray, towards: int) -> np.ndarray:
@@ -64,27 +89,6 @@ def moved_by_all(
     for condition in conditions:
         pictures, control = moved(condition, pictures, labels, rng)
     return pictures, control
-
-
-def compared(condition: Condition, val: Dataset, right: np.ndarray) -> tuple[Condition, float, int, int]:
-    """For a column or group: how much more often the model errs on photos that go against their class.
-
-    Gives the condition with the model's record, that effect, the class that it marks most, and the number of
-    such photos. Too few must not pass for innocence, so each one that is missing counts as a coin toss.
-    """
-    counts, places = np.array(condition.counts), cells(condition, val)
-    shape = len(counts), len(condition.cell_names)
-    tried, hits = table(val.labels, places, shape), table(val.labels[right], places[right], shape)
-    odd, wrong = unusual(counts), tried - hits
-    against = int(tried[odd].sum())
-    errors = (wrong[odd].sum() + max(0, AGAINST - against) / 2) / max(AGAINST, against)
-    value = (
-        max(0.0, errors - wrong[~odd].sum() / max(1, tried[~odd].sum()))
-        if goes_with_class(condition)
-        else 0.0
-    )
-    label = int(abs(counts - expected(counts)).sum(1).argmax())
-    return replace(condition, tried=tried.tolist(), right=hits.tolist()), float(value), label, against
 
 
 def _changes(

@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 ENOUGH = 30  # photos in a cell. With so many, drawing the cells equally repaired the castings' benches.
-AGAINST = 20  # validation photos that go against their class, from which the effect of a column is known
-_RARE = 0.5  # of what the cell would hold if the condition had nothing to do with the class
 
 
 @dataclass(frozen=True)
@@ -31,8 +29,10 @@ def expected(counts: np.ndarray) -> np.ndarray:
 
 
 def unusual(counts: ArrayLike) -> np.ndarray:
-    """By class and cell: whether photos there go against their class."""
-    return np.asarray(counts) < _RARE * expected(np.asarray(counts))
+    """By class and cell: whether the class is there less than half as often as another class is."""
+    have = np.asarray(counts)
+    shares = have / have.sum(1, keepdims=True).clip(min=1)
+    return (shares < shares.max(0) / 2) & have.any(1, keepdims=True)
 
 
 def gaps(counts: ArrayLike) -> list[Gap]:

@@ -53,7 +53,8 @@ def group_conditions(
     condition = Condition(cell_names=backdrops.names(centres), backdrops=centres.tolist())
     condition, places = _counted(condition, data, backdrops.nearest(colours, centres), classes)
     named = any(
-        table(places, values, (len(centres), len(column.cell_names))).max(0).sum() >= _ALIKE * len(data)
+        table(places, np.where(places < 0, -1, values), (len(centres), len(column.cell_names))).max(0).sum()
+        >= _ALIKE * (places >= 0).sum()
         for column, values in columns
     )
     if named or not goes_with_class(condition) or any(_explains(p, condition, data, device) for p in probes):
@@ -80,7 +81,7 @@ def _explains(probe: Condition, group: Condition, data: Dataset, device: torch.d
     rows = np.flatnonzero(data.labels == label)[:_MOVED]
     edited, _ = moved(probe, load(data, rows, device).pictures, data.labels[rows], np.random.default_rng(0))
     places = backdrops.nearest(backdrops.backdrops(to_bytes(edited)), np.array(group.backdrops))
-    after = np.bincount(places, minlength=shares.shape[1]) / len(rows)
+    after = np.bincount(places[places >= 0], minlength=shares.shape[1]) / max(1, (places >= 0).sum())
     return bool(
         abs(after - shares[towards[label]]).sum() < abs(shares[label] - shares[towards[label]]).sum() / 2
     )
