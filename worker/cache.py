@@ -1,11 +1,17 @@
-"""Stored files as local files. A folder is read in place; S3 goes through a bounded cache."""
+"""Stored files as local files. A folder is read in place; S3 goes through a bounded cache.
 
+A file that is in use carries a shared lock, which ends with its process however that ends.
+"""
+
+import fcntl
 import hashlib
 import os
-import tempfile
 import threading
-from contextlib import suppress
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from conceptloop.app import storage
 from conceptloop.app.settings import settings
@@ -16,8 +22,8 @@ _room: dict[Path, float] = {}  # bytes that this process may add before it has t
 
 
 def read(key: str) -> bytes:
-    with storage.plain_errors(key):
-        return path(key).read_bytes()
+    with held(key) as file, storage.plain_errors(key):
+        return file.read_bytes()
 
 
 def path(key: str) -> Path:
@@ -26,43 +32,69 @@ def path(key: str) -> Path:
         with storage.plain_errors(key):
             (folder / key).stat()  # so that a share that is away is not taken for a damaged file
         return folder / key
-    cached = _folder() / hashlib.sha256(key.encode()).hexdigest()
+    with held(key) as cached:
+        return cached
+
+
+@contextmanager
+def held(key: str) -> Iterator[Path]:
+    """The file stays until the block ends. Meanwhile it does not count towards the cache's limit."""
+    if storage.folder():
+        yield path(key)
+        return
+    cached = settings().home / "cache" / hashlib.sha256(key.encode()).hexdigest()
+    with _open(cached) or _fetched(key, cached):
+        yield cached
+
+
+def _open(cached: Path) -> IO[bytes] | None:
     try:
-        os.utime(cached)
+        file = cached.open("rb", buffering=0)
     except FileNotFoundError:
-        _fetch(key, cached)
-    return cached
+        return None
+    fcntl.flock(file, fcntl.LOCK_SH)
+    if os.fstat(file.fileno()).st_nlink:  # or it was evicted just before the lock
+        os.utime(file.fileno())
+        return file
+    file.close()
+    return None
 
 
-def _folder() -> Path:
-    return settings().home / "cache"
+@contextmanager
+def _fetched(key: str, cached: Path) -> Iterator[None]:
+    cached.parent.mkdir(parents=True, exist_ok=True)
+    partial = cached.with_suffix(f".{uuid.uuid4().hex}")
+    with partial.open("wb") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        try:
+            file.writelines(storage.stream(key))
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave an empty file under the right name
+            partial.replace(cached)
+        finally:
+            partial.unlink(missing_ok=True)
+        with _lock:
+            _room[cached.parent] = _room.get(cached.parent, 0) - file.tell()
+            if _room[cached.parent] < 0:
+                _room[cached.parent] = _trim(cached.parent, fresh=file.tell())
+        yield
 
 
-def _fetch(key: str, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=target.parent, delete=False) as partial:
-        partial.writelines(storage.stream(key))
-        size = partial.tell()
-    Path(partial.name).replace(target)
-    with _lock:
-        _room[target.parent] = _room.get(target.parent, 0) - size
-        if _room[target.parent] < 0:
-            _room[target.parent] = _trim(keep=target)
-
-
-def _trim(keep: Path) -> float:
-    """Returns the room that is now free for this process."""
+def _trim(folder: Path, *, fresh: int) -> float:
+    """Leaves space for `fresh` bytes that are still held. Returns the room that is now free for this process."""
     limit = settings().cache_gb * 1e9
     files = []
-    for file in keep.parent.iterdir():
+    for file in folder.iterdir():
         with suppress(FileNotFoundError):  # another job may be trimming too
             status = file.stat()
             files.append((status.st_mtime_ns, status.st_size, file))
-    total = sum(size for _, size, _ in files)
-    for _, size, file in sorted(files):
-        if total <= limit * (1 - _SLACK):
-            break
-        if file != keep:
-            file.unlink(missing_ok=True)
-            total -= size
+    room = limit * (1 - _SLACK)
+    if sum(size for _, size, _ in files) > room:
+        room -= fresh
+        for _, size, file in sorted(files, reverse=True):
+            with suppress(FileNotFoundError, BlockingIOError), file.open("rb", buffering=0) as opened:
+                fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                room -= size
+                if room < 0:
+                    file.unlink()
     return limit * _SLACK

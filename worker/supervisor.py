@@ -18,7 +18,7 @@ from uuid import uuid4
 
 from sqlalchemy import delete
 
-from conceptloop.app.database import engine, transaction
+from conceptloop.app.database import engine, now, transaction
 from conceptloop.app.errors import Refusal, explain
 from conceptloop.app.jobs import queue, workers
 from conceptloop.app.jobs.records import Worker
@@ -31,6 +31,8 @@ processes = multiprocessing.get_context("forkserver")
 T = TypeVar("T")
 
 _CHECK_SECONDS = 0.5  # how soon a cancelled job stops
+_TIDY_SECONDS = 3600
+_KEPT = timedelta(days=1)  # for spent tickets and silent workers: a frozen worker may wake and look for them
 
 
 class Supervisor:
@@ -57,14 +59,18 @@ class Supervisor:
             working.result()
 
     def _work(self) -> None:
-        queue.listen(engine(), self.id, self._attempt, patience=self._takeover / 2)
+        outwait(lambda: queue.listen(engine(), self.id, self._attempt, patience=self._takeover / 2))
         self.device, self._description, self._warning = _probe(self.device)
         self._ready.set()
         if self._warning:
             log.warning(self._warning)
         log.info("worker ready", extra={"worker": self.id, "device": self._description})
+        tidy_at = time.monotonic()
         while not self.stopping.is_set():
             self._try(self._take_over)
+            if time.monotonic() >= tidy_at:
+                tidy_at += _TIDY_SECONDS
+                self._try(lambda: queue.forget_spent_tickets(now() - _KEPT))
             self.stopping.wait(self._takeover / 10)
 
     def _keep_beating(self) -> None:
@@ -93,7 +99,7 @@ class Supervisor:
         while self._running and time.monotonic() < deadline:
             time.sleep(0.02)
         with transaction() as db:
-            long_gone = Worker.seen_at < workers.database_time(db) - timedelta(days=1)
+            long_gone = Worker.seen_at < workers.database_time(db) - _KEPT
             db.execute(delete(Worker).where((Worker.id == self.id) | long_gone))
 
     def _attempt(self, job_id: int, attempt: int) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection
+from datetime import datetime
 from functools import cache
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
@@ -11,6 +12,7 @@ from sqlalchemy.orm import Session
 _APPLICATION = "conceptloop"
 _VERSION = "1"  # the default is a hash of the code, which would strand waiting jobs at every upgrade
 _WORKFLOW = "attempt"
+_SPENT = ["SUCCESS", "ERROR", "CANCELLED"]
 _POLLING_SECONDS = {"long": 0.25, "quick": 0.1}
 
 
@@ -61,6 +63,7 @@ def listen(engine: Engine, worker_id: str, run: Callable[[int, int], None], *, p
             "serializer": DBOSPortableJSONSerializer(),
             "sys_db_pool_size": 5,
             "sys_db_idle_transaction_timeout_sec": patience,
+            "run_migrations": False,  # `migrate` has done that
             "log_level": "WARNING",
         }
     )
@@ -69,10 +72,14 @@ def listen(engine: Engine, worker_id: str, run: Callable[[int, int], None], *, p
     def attempt(job_id: int, number: int) -> None:
         DBOS.run_step({"name": "run"}, run, job_id, number)
 
-    # Before the launch, or DBOS would take a second to notice the queues.
-    for name, seconds in _POLLING_SECONDS.items():
-        _client(engine).register_queue(name, worker_concurrency=1, polling_interval_sec=seconds)
-    DBOS.launch()
+    try:
+        # Before the launch, or DBOS would take a second to notice the queues.
+        for name, seconds in _POLLING_SECONDS.items():
+            _client(engine).register_queue(name, worker_concurrency=1, polling_interval_sec=seconds)
+        DBOS.launch()
+    except Exception:
+        DBOS.destroy(destroy_registry=True)  # so that this can be called again, once the database is back
+        raise
     logger = logging.getLogger("dbos")  # its lines go through our handler, as JSON
     logger.handlers.clear()
     logger.propagate = True
@@ -84,3 +91,11 @@ def recover_tickets(living: Callable[[], Collection[str]]) -> None:
     holders = {ticket.executor_id for ticket in drawn if ticket.executor_id}
     if dead := holders - set(living()):
         DBOS.recover_workflows(sorted(dead))
+
+
+def forget_spent_tickets(before: datetime) -> None:
+    """DBOS would keep them for ever. The jobs' own records and logs stay."""
+    while spent := DBOS.list_workflows(
+        status=_SPENT, completed_before=before.isoformat(), limit=500, load_input=False, load_output=False
+    ):
+        DBOS.delete_workflows([ticket.workflow_id for ticket in spent])

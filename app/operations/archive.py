@@ -1,17 +1,18 @@
 """Backup and restore: one zip file that fits either database and either storage.
 
 It holds `records.db`, a SQLite copy of the records, and `files/<key>` for every stored file. Because the
-copy is a real database, a later version brings it up to date with the ordinary migrations.
+copy is a real database, a later version brings it up to date with the ordinary migrations. `deleted.txt`
+names the files that were deleted while the backup ran, which a restore leaves out.
 """
 
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import Connection, Engine, Table, column, create_engine, exc, func, select, table
+from sqlalchemy import Connection, Engine, Table, column, create_engine, exc, func, select, table, update
 from sqlalchemy.sql import TableClause
 
 from conceptloop.app import storage
@@ -22,7 +23,8 @@ from conceptloop.app.jobs.records import Job
 from conceptloop.app.migrate import migrate
 from conceptloop.app.settings import settings
 
-_RECORDS, _FILES = "records.db", "files/"
+_RECORDS, _FILES, _DELETED = "records.db", "files/", "deleted.txt"
+_PASSES = 10
 _LEFT_OUT = {"workers", "sign_in_attempts"}  # they describe the moment, not the data
 
 
@@ -38,17 +40,42 @@ def backup(target: Path) -> Counts:
     if not target.parent.is_dir():
         raise Refusal(f"There is no folder {target.parent}.")
     storage.check()
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=f"{target.name}-unfinished-", dir=target.parent) as scratch:
         records, partial = Path(scratch, _RECORDS), Path(scratch, "backup.zip")
-        # Records first: a file is stored before any record refers to it, so none can be missing.
-        with _snapshot() as source, _opened(records) as copy, copy.begin() as destination:
-            record_count = _copy(source, destination)
         partial.touch(mode=0o600)  # it holds password hashes, and everyone's images
         with zipfile.ZipFile(partial, "w") as archive:
-            archive.write(records, _RECORDS, zipfile.ZIP_DEFLATED)
-            file_count = _pack_files(archive)
+            counts = _pack(archive, records)
+        storage.flush(partial)
         partial.replace(target)
-    return Counts(record_count, file_count)
+    storage.flush(target.parent)
+    return counts
+
+
+def _pack(archive: zipfile.ZipFile, records: Path) -> Counts:
+    """Records first: a file is stored before any record refers to it, so only a deletion can take one away.
+
+    A pass that a deletion overlaps is done again. The next is short, since it packs only what is new.
+    """
+    packed: set[str] = set()
+    for _ in range(_PASSES):
+        records.unlink(missing_ok=True)
+        with storage.watching_deletions() as disturbed, suppress(storage.Missing):
+            with _snapshot() as source, _opened(records) as copy, copy.begin() as destination:
+                record_count = _copy(source, destination)
+            keys = set(filter(storage.is_lasting, storage.keys("")))
+            for key in sorted(keys - packed):
+                chunks = storage.stream(key)
+                with archive.open(_FILES + key, "w", force_zip64=True) as file:
+                    file.writelines(chunks)
+                packed.add(key)
+            if not disturbed():
+                archive.write(records, _RECORDS, zipfile.ZIP_DEFLATED)
+                archive.writestr(_DELETED, "\n".join(sorted(packed - keys)), zipfile.ZIP_DEFLATED)
+                return Counts(record_count, len(keys))
+    raise Conflict(
+        f"No backup was written, because files were deleted during each of {_PASSES} tries. "
+        "Try again when fewer projects are being imported or deleted."
+    )
 
 
 def restore(source: Path) -> Counts:
@@ -65,10 +92,13 @@ def _restore(archive: zipfile.ZipFile) -> Counts:
     with transaction() as db:
         _check_empty(db.connection())
     files = [name for name in archive.namelist() if name.startswith(_FILES) and not name.endswith("/")]
-    if odd := next((name for name in files if {"", ".", ".."} & set(name.split("/"))), None):
+    if odd := next((name for name in files if not storage.is_key(name)), None):
         raise zipfile.BadZipFile(f"it has a file named {odd}")
     if damaged := archive.testzip():
         raise zipfile.BadZipFile(f"{damaged} does not match its checksum")
+    if _DELETED in archive.namelist():
+        deleted = set(archive.read(_DELETED).decode().splitlines())
+        files = [name for name in files if name.removeprefix(_FILES) not in deleted]
     with (
         tempfile.TemporaryDirectory(dir=settings().home) as scratch,
         _opened(Path(archive.extract(_RECORDS, scratch))) as copy,
@@ -82,8 +112,8 @@ def _restore(archive: zipfile.ZipFile) -> Counts:
                 db.execute(records.delete())
             record_count = _copy(source, db.connection())
             _continue_ids(db.connection())
+            db.execute(update(Job).values(checkpoint_key=None))  # a backup holds no checkpoints
             for job in db.scalars(select(Job).where(Job.state.in_(["queued", "running"]))).all():
-                job.checkpoint_key = None  # the job may have replaced it while the backup ran
                 service.queue_attempt(db, job, "Queued again after a restore")
     return Counts(record_count, len(files))
 
@@ -138,9 +168,8 @@ def _copy(source: Connection, destination: Connection) -> int:
     count = 0
     for records in _tables():
         plain = _plain(records)
-        in_order = select(plain).order_by(
-            *(plain.c[key.name] for key in records.primary_key)
-        )  # parents first
+        ids = [plain.c[key.name] for key in records.primary_key]
+        in_order = select(plain).order_by(*ids)  # parents first
         for rows in source.execute(in_order.execution_options(yield_per=2000)).mappings().partitions():
             destination.execute(plain.insert(), [dict(row) for row in rows])
             count += len(rows)
@@ -155,14 +184,3 @@ def _continue_ids(connection: Connection) -> None:
         if (key := records.autoincrement_column) is not None:
             sequence = func.pg_get_serial_sequence(records.name, key.name)
             connection.execute(select(func.setval(sequence, func.max(key))))
-
-
-def _pack_files(archive: zipfile.ZipFile) -> int:
-    count = 0
-    for key in storage.keys(""):
-        if "/checkpoints/" in key:  # they come and go while jobs run
-            continue
-        with archive.open(_FILES + key, "w", force_zip64=True) as file:
-            file.writelines(storage.stream(key))
-        count += 1
-    return count

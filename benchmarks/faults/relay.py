@@ -2,11 +2,14 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
 class Relay:
-    def __init__(self, target_port: int) -> None:
+    def __init__(self, target_port: int, *, speed: float | None = None) -> None:
+        """`speed` is in bytes a second, for all connections together."""
+        self._speed, self._line = speed, threading.Lock()
         self._target = ("127.0.0.1", target_port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._open: set[socket.socket] = set()
@@ -34,18 +37,20 @@ class Relay:
                 return
             with socket.create_connection(self._target) as server:
                 self._open.add(client)
-                back = threading.Thread(target=_copy, args=(server, client), daemon=True)
+                back = threading.Thread(target=self._copy, args=(server, client), daemon=True)
                 back.start()
-                _copy(client, server)
+                self._copy(client, server)
                 back.join()
                 self._open.discard(client)
 
-
-def _copy(source: socket.socket, destination: socket.socket) -> None:
-    with suppress(OSError):
-        while data := source.recv(1 << 16):
-            destination.sendall(data)
-    _hang_up(destination)
+    def _copy(self, source: socket.socket, destination: socket.socket) -> None:
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                if self._speed:
+                    with self._line:
+                        time.sleep(len(data) / self._speed)
+                destination.sendall(data)
+        _hang_up(destination)
 
 
 def _hang_up(connection: socket.socket) -> None:

@@ -87,7 +87,7 @@ def test_the_page_follows_a_job_through_waiting_failing_retrying_and_cancelling(
         page.goto("/workers")
         expect(page.get_by_text("No worker is running.")).to_be_visible()
         assert_accessible(page)
-        page.get_by_role("link", name=f"Probe #{job_id}").click()
+        page.get_by_role("link", name="Log").click()
         expect(page.get_by_text("conceptloop worker", exact=True)).to_be_visible()
         assert_accessible(page)
 
@@ -100,3 +100,10 @@ def test_the_page_follows_a_job_through_waiting_failing_retrying_and_cancelling(
         expect(page.get_by_text("Queued again by hand")).to_be_visible()
         page.get_by_role("button", name="Cancel").click()
         expect(page.get_by_role("alert")).to_have_text("This was cancelled.")
+
+
+def test_a_run_has_the_name_that_its_project_gives_it_and_a_link(after_run):
+    job_id = after_run.get("/api/projects/1/runs/1").json()["job_id"]
+    assert '<a href="/projects/1/runs/1">Run 1</a>' in after_run.get("/workers").text
+    log = after_run.get(f"/jobs/{job_id}").text
+    assert "<h1>Run 1" in log and 'href="/projects/1/runs/1"' in log

@@ -56,6 +56,8 @@ def test_results_and_the_done_state_commit_together(run):
         (Refusal("The loss diverged."), "The loss diverged."),
         (OSError(errno.ENOSPC, "No space left on device"), "The disk is full"),
         (MemoryError(), "ran out of memory"),
+        (RuntimeError("CUDA error: out of memory"), "ran out of memory"),
+        (RuntimeError("CUDA error: unspecified launch failure\nHints"), "GPU failed"),
         (KeyError("postgresql://me:secret@db"), "unexpected error (KeyError)"),
     ],
 )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from sqlalchemy import text
 
 from benchmarks.services import until
 from conceptloop.app.database import transaction
@@ -183,3 +184,37 @@ def test_a_worker_and_a_server_that_start_while_postgres_is_away_wait_for_it(pro
                 crashable.start()
             server.wait_for("Conceptloop is running")
             assert ended(job_id).state == "done"
+
+
+def test_a_worker_outlasts_a_restart_of_postgres_in_the_middle_of_its_start(probes, crashable):
+    with using(CONCEPTLOOP_DATABASE_URL=crashable.new_database(), CONCEPTLOOP_TAKEOVER_SECONDS=60):
+        job_id = enqueue()
+        with transaction() as db:  # the queue's launch gets this far, and then waits for the lock
+            db.execute(text("LOCK dbos.dbos_migrations"))
+            with Process("worker") as worker:
+                blocked = text("SELECT count(*) FROM pg_locks WHERE NOT granted")
+                until(lambda: db.scalar(blocked), "the worker to be starting its queue")
+                crashable.stop()
+                db.invalidate()
+                crashable.start()
+                worker.wait_for("worker ready")
+                assert ended(job_id).state == "done"
+
+
+def test_a_worker_deletes_the_queues_spent_tickets_after_a_day(start_worker):
+    first = start_worker()
+    for _ in range(2):
+        ended(enqueue(quick=True))
+    table = "dbos.workflow_status" if settings().database_url else "workflow_status"
+
+    def spent():
+        with transaction() as db:
+            return db.scalars(text(f"SELECT priority FROM {table} WHERE status = 'SUCCESS'")).all()
+
+    until(lambda: len(spent()) == 2, "both tickets to be spent")
+    first.popen.terminate()
+    with transaction() as db:  # a ticket's priority is its job's id
+        db.execute(text(f"UPDATE {table} SET completed_at = completed_at - 90000000 WHERE priority = 1"))
+    start_worker()
+    until(lambda: spent() == [2], "the old ticket to go")
+    assert job_record(1).state == "done"
