@@ -81,7 +81,7 @@ def _fetched(key: str, cached: Path) -> Iterator[None]:
 
 
 def _trim(folder: Path, *, fresh: int) -> float:
-    """Leaves space for `fresh` bytes that are still held. Returns the room that is now free for this process."""
+    """Leaves space for `fresh` bytes that are still held. Returns the room now free for this process."""
     limit = settings().cache_gb * 1e9
     files = []
     for file in folder.iterdir():
