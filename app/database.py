@@ -79,7 +79,7 @@ def all_tables() -> MetaData:
 
 
 def database_url() -> str:
-    return settings().database_url or f"sqlite:///{settings().home / 'conceptloop.db'}"
+    return settings().database_url or f"sqlite:///{settings().sqlite_file}"
 
 
 @cache

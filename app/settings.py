@@ -52,6 +52,10 @@ class Settings(BaseSettings):
     max_classes: int = Field(1000, ge=2)
     log_level: Literal["debug", "info", "warning", "error"] | None = None
 
+    @property
+    def sqlite_file(self) -> Path:
+        return self.home / "conceptloop.db"
+
 
 @cache
 def settings() -> Settings:

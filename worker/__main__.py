@@ -1,5 +1,6 @@
 """`python -m conceptloop.worker`, which is what `conceptloop worker`, `serve` and waiting commands run."""
 
+import gc
 import multiprocessing.forkserver
 import os
 import signal
@@ -27,10 +28,13 @@ def main() -> int:
     multiprocessing.forkserver.set_forkserver_preload(["conceptloop.worker.preload"])
     multiprocessing.forkserver.ensure_running()
 
+    gc.disable()  # imports make next to no garbage
     from conceptloop.app import logs
     from conceptloop.app.errors import explain
     from conceptloop.worker.supervisor import Supervisor
 
+    gc.freeze()
+    gc.enable()
     try:
         logs.configure()
         Supervisor(stopping).run()

@@ -1,7 +1,5 @@
 """How a command waits for its job."""
 
-import atexit
-import subprocess
 import time
 from typing import Any
 
@@ -17,31 +15,20 @@ from conceptloop.app.settings import settings
 from conceptloop.app.terminal import say
 
 _POLL_SECONDS = 0.1
-_temporary: list[subprocess.Popen[bytes]] = []  # at most one
 
 
 def ensure_worker() -> None:
-    """Start a worker for as long as this command runs, unless one is alive.
-
-    Call it early: the worker loads torch while the command does its own part.
-    """
-    log = settings().home / "worker.log"
-    if _temporary:
-        if _temporary[0].poll() is not None:
+    """Start a worker for as long as this command runs, unless one is alive."""
+    if local_worker.temporary:
+        if local_worker.temporary[0].poll() is not None:
+            log = local_worker.temporary_log(settings().home)
             last_words = log.read_text().strip().rpartition("\n")[2].removeprefix("Error: ")
             raise Refusal(f"The worker stopped. {log} ends with: {last_words}")
         return
     with transaction() as db:
         if workers.living(db):
             return
-    with log.open("wb") as file:
-        _temporary.append(local_worker.start(file))
-
-
-@atexit.register
-def stop_temporary_worker() -> None:
-    while _temporary:
-        local_worker.stop(_temporary.pop())
+    local_worker.start_temporary(settings().home)
 
 
 def wait(job_id: int) -> dict[str, Any]:

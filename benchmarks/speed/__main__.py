@@ -19,6 +19,7 @@ from benchmarks.speed.inputs import LARGE, SMALL
 
 PARTS: dict[str, Callable[[Bench], None]] = {
     "start": targets.start,
+    "cold": targets.cold,
     "demo": targets.demo,
     **{
         f"{name}-{size}": partial(way, case=case)

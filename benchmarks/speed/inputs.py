@@ -51,6 +51,11 @@ class Files:
         mean, std = (",".join(map(str, values)) for values in (IMAGENET_MEAN, IMAGENET_STD))
         return {"arch": f"timm:{self.case.arch}", "size": str(self.case.size), "mean": mean, "std": std}
 
+    @property
+    def options(self) -> dict[str, object]:
+        """Of `conceptloop create`."""
+        return {**self.typed, "images": self.images, "weights": self.weights}
+
     def zipped(self) -> Path:
         archive = self.images.with_suffix(".zip")
         if not archive.exists():

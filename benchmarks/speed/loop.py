@@ -19,9 +19,8 @@ def by_commands(bench: Bench, case: Case) -> None:
 def command_loop(home: Home, files: Files, *retraining: object) -> None:
     """Each command starts a worker of its own, and that is part of its time."""
     bench = home.bench
-    options = files.typed | {"images": files.images, "weights": files.weights}
     with bench.step("`create`"):
-        home.command("create", "speed", *(f"--{name}={value}" for name, value in options.items()))
+        home.command("create", "speed", *(f"--{name}={value}" for name, value in files.options.items()))
     with bench.step("`extract`"):
         concepts = home.command("extract", "speed", "--json")["concepts"]
     with bench.step("`rate`"):

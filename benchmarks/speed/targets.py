@@ -1,9 +1,11 @@
 """Start-up, the demo, import against bare decoding, flat memory, and a very large project."""
 
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -13,7 +15,7 @@ from typing import Any
 from PIL import Image
 
 from benchmarks.speed.bench import Bench, Home, duration
-from benchmarks.speed.inputs import SMALL, Case
+from benchmarks.speed.inputs import SMALL, SMOKE, Case
 from benchmarks.speed.loop import PROJECT, command_loop, create_from_paths
 
 _REPEATS = 5
@@ -41,6 +43,30 @@ def start(bench: Bench) -> None:
     for moment, what in (("started_at", "starts"), ("finished_at", "has its answer")):
         waits = [_between(job, "created_at", moment) for job in jobs]
         bench.note(f"“Try an image” {what}, median of {_REPEATS}", duration(median(waits)))
+
+
+def cold(bench: Bench) -> None:
+    """From starting a command, with no worker running, to its job's first step."""
+    files, home = bench.files(SMOKE), bench.home()
+    options = [f"--{name}={value}" for name, value in files.options.items()]
+    imports, starts = [], []
+    for number in range(1 if bench.smoke else _REPEATS):
+        began = time.perf_counter()
+        # Without Python's slow way out, which the command's time does not hold either.
+        subprocess.run([sys.executable, "-c", "import os, torch, timm; os._exit(0)"], check=True)
+        imports.append(time.perf_counter() - began)
+        starts.append(datetime.now(UTC))
+        home.command("create", f"cold {number}", *options)
+    with home.server() as client:
+        jobs = sorted(job["id"] for job in client.ask("GET", "/api/jobs") if job["kind"] == "import_project")
+        # The first two lines of a job's log are the queue's and the supervisor's.
+        steps = [client.ask("GET", f"/api/jobs/{job}/log")["lines"][2]["created_at"] for job in jobs]
+    waits = [
+        (datetime.fromisoformat(step) - at).total_seconds() for step, at in zip(steps, starts, strict=True)
+    ]
+    bench.note("`import torch, timm`, median", duration(median(imports)))
+    bench.note("`create` to its job's first step, median", duration(median(waits)))
+    bench.note("The second over the first", f"{median(waits) / median(imports):.2f}×")
 
 
 def demo(bench: Bench) -> None:

@@ -48,9 +48,11 @@ def probe_device(name: str) -> Probed:
 
 def _try_out(device: torch.device) -> str:
     """A build without code for the card can still allocate on it, so this computes: with cuDNN and cuBLAS."""
+    if device.type == "cpu":
+        return str(device)
     ones = torch.ones(2, 2, 2, 2, device=device)
     (functional.conv2d(ones, ones).flatten(1) @ ones[0, 0]).sum().item()
-    return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+    return f"{device} ({torch.cuda.get_device_name(device)})"
 
 
 def _advice(error: Exception) -> str:

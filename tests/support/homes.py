@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.services import S3, Postgres, postgres_programs
 from conceptloop.app import database, storage
-from conceptloop.app.jobs.waiting import stop_temporary_worker
+from conceptloop.app.jobs import local_worker
 from conceptloop.app.settings import settings
 
 
@@ -35,7 +35,7 @@ def using(**variables):
         try:
             yield
         finally:
-            stop_temporary_worker()
+            local_worker.stop_temporary()
             forget_settings()
 
 

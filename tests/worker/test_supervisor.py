@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import ExitStack
+from datetime import timedelta
 from pathlib import Path
 
 import psutil
@@ -10,10 +11,10 @@ import pytest
 from sqlalchemy import text
 
 from benchmarks.services import until
-from conceptloop.app.database import transaction
+from conceptloop.app.database import now, transaction
 from conceptloop.app.errors import Refusal
-from conceptloop.app.jobs import service, waiting, workers
-from conceptloop.app.jobs.records import Job
+from conceptloop.app.jobs import local_worker, service, workers
+from conceptloop.app.jobs.records import Job, Worker
 from conceptloop.app.jobs.waiting import wait
 from conceptloop.app.settings import settings
 from conceptloop.worker import attempts
@@ -148,7 +149,7 @@ def test_sigterm_hands_the_job_over_and_a_waiting_command_brings_its_own_worker(
     assert wait(job_id) == {"resumed": True}
     with pytest.raises(Refusal, match="unexpected error"):
         wait(enqueue("no_such_kind"))
-    waiting.stop_temporary_worker()
+    local_worker.stop_temporary()
     assert living() == []
 
 
@@ -218,3 +219,17 @@ def test_a_worker_deletes_the_queues_spent_tickets_after_a_day(start_worker):
     start_worker()
     until(lambda: spent() == [2], "the old ticket to go")
     assert job_record(1).state == "done"
+
+
+@pytest.mark.parametrize(("silent_for", "started"), [(None, 1), (0, 0), (3600, 1)])
+def test_a_command_starts_its_worker_before_its_imports_unless_one_is_alive(
+    home, monkeypatch, silent_for, started
+):
+    starts = []
+    monkeypatch.setattr(local_worker, "start_temporary", starts.append)
+    if silent_for is not None:
+        with transaction() as db:
+            seen_at = now() - timedelta(seconds=silent_for)
+            db.add(Worker(id="a", host="rack", pid=1, device="cpu", seen_at=seen_at))
+    local_worker.head_start()
+    assert len(starts) == (0 if settings().database_url else started)
