@@ -9,6 +9,7 @@ import numpy as np
 
 from conceptloop.conditions.cells import cells
 from conceptloop.conditions.condition import Condition
+from conceptloop.conditions.gaps import unusual
 from conceptloop.reliance.census import Census
 from conceptloop.runtime.data import Dataset, chunks
 from conceptloop.thresholds import THRESHOLDS
@@ -35,10 +36,8 @@ def against_mark(concepts: list[int], taught: Census, census: Census) -> Against
 
 
 def against_condition(condition: Condition, data: Dataset) -> Against:
-    """In a cell that their class is in less than half as often as another class."""
-    counts = np.array(condition.counts)
-    shares = counts / counts.sum(1, keepdims=True).clip(min=1)
-    odd, places = (shares < shares.max(0) / 2) & counts.any(1, keepdims=True), cells(condition, data)
+    """In a cell that is unusual for their class."""
+    odd, places = unusual(condition.counts), cells(condition, data)
     kinds: list[tuple[int, int | str]] = [
         (label, condition.cell_names[cell]) for label, cell in np.argwhere(odd).tolist()
     ]

@@ -10,9 +10,9 @@ from conceptloop.thresholds import THRESHOLDS
 
 
 def group_cells(plan: Plan, data: Dataset) -> np.ndarray:
-    """A number for each combination of the flagged columns and groups, and of counter-examples to probes."""
+    """One number for the usual photos, and one for each cell of the flagged conditions that is unusual."""
     columns = [
-        against_condition(condition, data).pictures if condition.probe else cells(condition, data)
+        (cells(condition, data) + 1) * against_condition(condition, data).pictures
         for condition in plan.conditions.values()
     ]
     return np.unique(np.stack([np.zeros(len(data), int), *columns], 1), axis=0, return_inverse=True)[1]

@@ -15,7 +15,7 @@ from conceptloop.repair.task import Score, TrainingTask
 from conceptloop.runtime.classifier import Classifier
 from conceptloop.runtime.data import Dataset, batches
 from conceptloop.runtime.passes import fast_passes
-from conceptloop.thresholds import THRESHOLDS
+from conceptloop.thresholds import BUDGET, THRESHOLDS
 
 # What the CoRe term is to weigh at the start, next to a cross-entropy of at most about 1.
 _PENALTY = {"auto": 0.1, "core": 10.0}
@@ -93,8 +93,8 @@ def repair(
             )
         old = task.validate(teacher) if auto and not new else None
     used = replace(options, strength=strength, learning_rate=rate, epochs=epochs)
-    # Without edits, the validation photos may not show the teacher's fault at all. It then wins only by harm.
-    if old and old.merit - (0 if plan.edits else THRESHOLDS.harm) > score.merit:
+    # The old weights must win clearly. Without edits, validation may not show their fault at all.
+    if old and old.merit - (BUDGET if plan.edits else THRESHOLDS.harm) > score.merit:
         student.load_state_dict(teacher.state_dict())
         return Repaired(used, old, kept_old=True)
     return Repaired(used, score, kept_old=False)

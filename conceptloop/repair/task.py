@@ -51,6 +51,7 @@ class TrainingTask:
         holding: Classifier | None = None,
     ) -> None:
         self.model, self.data, self.keeps_best, self.holding = model, data, keeps_best, holding
+        self.averages = swaps  # only the default repair: a teacher and CoRe alone train as published
         self.weights = torch.zeros(CONCEPT_IDS, device=model.device)  # λ w_c by concept id
         self._val = (val if len(val) else data).sample(_VALIDATION)
         self._flips, self._guidance, self._strength, self._every = (

@@ -14,7 +14,7 @@ from conceptloop.reliance.importance import importance
 from conceptloop.repair.options import Options
 from conceptloop.repair.retraining import repair
 from conceptloop.repair.task import TrainingTask
-from conceptloop.runtime import passes
+from conceptloop.runtime import memory, passes
 from conceptloop.runtime.data import Dataset, predict
 from tests.method.tiny import FLAG_MARK, MARK, PINHOLES, REST, parts, same, tiny, weights
 
@@ -151,11 +151,11 @@ def test_running_out_of_memory_halves_the_batch(teacher):
 def test_a_step_on_the_cpu_is_split_to_fit_its_memory(teacher, monkeypatch, pictures, sizes):
     seen, student = set(), copy.deepcopy(teacher)
     with passes.fast_passes(student, (48, 48)):
-        each = passes._ACTIVATIONS / passes.pictures_that_fit(student, (48, 48))
+        each = memory._HOST_ACTIVATIONS / memory.pictures_that_fit(student, (48, 48))
     maps = 2 * (8 * 48**2 + 16 * 24**2 + 32 * 12**2)  # before and after each block's norm
     assert 2 * maps < each < 6 * maps  # 2 or 4 bytes a value, and the picture
-    monkeypatch.setattr(passes, "_ACTIVATIONS", pictures * each)
-    student.register_forward_pre_hook(lambda own, given: seen.update([len(given[0])] * own.training))
+    monkeypatch.setattr(memory, "_HOST_ACTIVATIONS", pictures * each)
+    student.network.register_forward_pre_hook(lambda net, given: seen.update([len(given[0])] * net.training))
     repaired(teacher, Options(epochs=1), student=student)
     assert seen == sizes
 
