@@ -5,7 +5,7 @@
 
 import argparse
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -21,13 +21,16 @@ from conceptloop.repair.training import train
 from conceptloop.runtime.classifier import Classifier
 from conceptloop.runtime.data import Dataset, predict
 from conceptloop.runtime.devices import pick_device
+from conceptloop.synthetic import CLASSES, draw_parts
 
 DATA = Path(os.environ.get("BENCHMARK_DATA", Path(__file__).parents[2] / "shared" / "data"))
 CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path.home() / ".cache" / "conceptloop-benchmarks"))
 SEED = 30  # the method was developed on the seeds below this one
 SIZE = 160
-SPLITS = {"casting": (280, 80, 159), "steel": (50, 15, 35)}  # train, validation and test pictures per class
+# Train, validation and test pictures per class.
+SPLITS = {"casting": (280, 80, 159), "steel": (50, 15, 35), "xray": (68, 20, 36), "demo": (260, 60, 80)}
 _TEACHER_EPOCHS = 5
+_RARE = 0.12
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Shortcut:
     photos: str
     plant: planting.Plant
     shares: dict[str, float]  # of each class's pictures that carry it
+    rare: planting.Plant | None = None  # a second artefact, on `_RARE` of the pictures that carry the first
 
 
 SHORTCUTS = {
@@ -49,6 +53,15 @@ SHORTCUTS = {
     "pen": Shortcut("casting", planting.pen, {"def_front": 0.9, "ok_front": 0.05}),
     "sticker": Shortcut("steel", planting.sticker, {"pitted_surface": 1}),
     "tint": Shortcut("casting", planting.tint, {"def_front": 1}),
+}
+# The further cases of `benchmarks.careless`.
+_FURTHER = {
+    "demo": Shortcut("demo", planting.mark, {"defective": 0.97}),
+    "demo-two": Shortcut("demo", planting.timestamp, {"defective": 0.9}, planting.mark),
+    "letters": Shortcut("xray", planting.timestamp, {"covid": 0.9}, planting.mark),
+    "frame": Shortcut("casting", planting.frame, {"ok_front": 1}),
+    "ruler": Shortcut("steel", planting.ruler, {"crazing": 0.9, "patches": 0.9}),
+    "glare": Shortcut("casting", planting.glare, {"def_front": 0.8}),
 }
 
 
@@ -69,7 +82,7 @@ class Taught:
     @cached_property
     def teacher(self) -> Classifier:
         stored = CACHE / f"{self.name}-{self.arch}-{self.seed}.safetensors"
-        model = self.new_model(pretrained=not stored.exists())
+        model = self.new_model(pretrained=not stored.exists() and "." in self.arch)
         if stored.exists():
             model.network.load_state_dict(safetensors.torch.load_file(stored))
         else:
@@ -81,7 +94,8 @@ class Taught:
     def train_teacher(self, model: Classifier) -> None:
         epochs = _TEACHER_EPOCHS * (3 if self.name.endswith("ceiling") else 1)
         splits = self.data.take(self.train), self.data.take(self.val)
-        train(model, *splits, epochs=epochs, flips=self.flips, seed=self.seed)
+        rate = None if "." in self.arch else 3e-3  # a name without a tag has no pretrained weights
+        train(model, *splits, epochs=epochs, learning_rate=rate, flips=self.flips, seed=self.seed)
 
     def write(self, teacher: Classifier, folder: Path) -> None:
         """As `images/SPLIT/CLASS/` and `teacher.safetensors`."""
@@ -110,8 +124,8 @@ class Case(Taught):
     def __init__(
         self, name: str, seed: int = SEED, *, arch: str = Taught.arch, size: int = SIZE, ceiling: bool = False
     ) -> None:
-        self.shortcut = SHORTCUTS[name]
-        classes, photos, labels = _photos(self.shortcut.photos, size)
+        self.shortcut = (SHORTCUTS | _FURTHER)[name]
+        classes, photos, labels = read_photos(self.shortcut.photos, size)
         if ceiling:
             self.shortcut = replace(self.shortcut, shares=dict.fromkeys(classes, 0.5))
         rng, counts = np.random.default_rng(seed), SPLITS[self.shortcut.photos]
@@ -121,36 +135,64 @@ class Case(Taught):
         rows = drawn.T.ravel()  # the classes take turns
         train, val, test = np.split(np.arange(len(rows)), np.cumsum(counts[:2]) * len(drawn))
         self.clean, labels = photos[rows], labels[rows]
-        planted, covered = zip(*(self.shortcut.plant(picture, rng) for picture in self.clean), strict=True)
-        self.planted = np.stack(planted)
         shares = np.array([self.shortcut.shares.get(name, 0) for name in classes])
-        carries = rng.random(len(rows)) < shares[labels]
-        self.truth = np.stack(covered) & carries[:, None, None]
-        data = Dataset(np.where(carries[:, None, None, None], self.planted, self.clean), labels)
+        self.planted, self.truth, pictures = _plant(self.shortcut.plant, self.clean, shares[labels], rng)
+        self.truths, self._sides = [self.truth], [self.planted]
+        if self.shortcut.rare:
+            chances = _RARE * self.truth.any((1, 2))
+            _, rare, pictures = _plant(self.shortcut.rare, pictures, chances, rng)
+            self._sides.append(_plant(self.shortcut.rare, self.clean, chances, rng)[0])
+            self.truths.append(rare)
+        data = Dataset(pictures, labels)
         name += f"-{size}" * (size != SIZE) + "-ceiling" * ceiling
         super().__init__(name, seed, classes, data, train, val, test, arch)
 
     def group_accuracies(self, model: Classifier) -> np.ndarray:
-        """`[without, with the artefact] × class`, on the test photos. None of our edits is involved."""
+        """`[without, with each artefact] × class`, on the test photos. None of our edits is involved."""
         labels = self.data.labels[self.test]
-        sides = (Dataset(pictures[self.test], labels) for pictures in (self.clean, self.planted))
+        sides = (Dataset(pictures[self.test], labels) for pictures in (self.clean, *self._sides))
         right = [predict(model, side).argmax(1) == labels for side in sides]
-        return np.array([np.bincount(labels, own) / np.bincount(labels) for own in right])
+        return np.array([np.bincount(labels, hits) / np.bincount(labels) for hits in right])
 
-    def on_artefact(self, masks: np.ndarray, values: Iterable[int]) -> list[int]:
-        """The simulated expert flags a concept that shows the artefact, or is a snug home for much of it."""
-        inside, anywhere = (np.bincount(own, minlength=256) for own in (masks[self.truth], masks.ravel()))
-        chance = self.truth.mean()
+    def worst_by_artefact(self, model: Classifier) -> list[float]:
+        """The first artefact is tested there and gone. The rare one is only ever added."""
+        clean, common, *rare = self.group_accuracies(model)
+        usual = self.data.labels[self.truth.any((1, 2))]
+        return [float(min(*clean, *common)), *(float(np.delete(side, usual).min()) for side in rare)]
+
+    def on_artefact(
+        self, masks: np.ndarray, concepts: Collection[int], truth: np.ndarray | None = None
+    ) -> list[int]:
+        """The simulated expert flags a concept that shows an artefact, or is a snug home for much of it."""
+        if truth is None:
+            flagged = {concept for each in self.truths for concept in self.on_artefact(masks, concepts, each)}
+            return [concept for concept in concepts if concept in flagged]
+        inside, anywhere = (np.bincount(part, minlength=256) for part in (masks[truth], masks.ravel()))
+        chance = truth.mean()
         shows = inside > anywhere * min(0.75, max(1 / 3, 2 * chance))
         snug = (3 * inside > inside.sum()) & (inside > max(1 / 8, 4 * chance) * anywhere)
-        return [value for value in values if shows[value] or snug[value]]
+        return [concept for concept in concepts if shows[concept] or snug[concept]]
+
+
+def _plant(
+    plant: planting.Plant, photos: np.ndarray, chances: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All photos with the artefact; then its pixels, and the photos, where each has it by its chance."""
+    planted, covered = map(np.stack, zip(*(plant(picture, rng) for picture in photos), strict=True))
+    carries = rng.random(len(photos)) < chances
+    return planted, covered & carries[:, None, None], np.where(carries[:, None, None, None], planted, photos)
 
 
 @cache
-def _photos(name: str, size: int) -> tuple[list[str], np.ndarray, np.ndarray]:
+def read_photos(name: str, size: int) -> tuple[list[str], np.ndarray, np.ndarray]:
+    if name == "demo":
+        parts = draw_parts(2 * sum(SPLITS[name]), size=size, marked=(0, 0))
+        return list(CLASSES), parts.pictures, parts.labels
     classes = sorted(folder.name for folder in (DATA / name).iterdir())
     files = [
-        (file, label) for label, own in enumerate(classes) for file in sorted((DATA / name / own).iterdir())
+        (file, label)
+        for label, folder in enumerate(classes)
+        for file in sorted((DATA / name / folder).iterdir())
     ]
     pictures = [
         Image.open(file).convert("RGB").resize((size, size), Image.Resampling.BILINEAR) for file, _ in files

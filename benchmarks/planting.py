@@ -82,6 +82,38 @@ def sticker(picture: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, 
     return _paint(label, canvas, np.full(3, 15))[0], covered
 
 
+def frame(picture: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A green border, as an annotation tool draws it."""
+    canvas, side = _canvas(picture)
+    inset = rng.uniform(0.01, 0.04) * side
+    ImageDraw.Draw(canvas).rectangle(
+        [inset, inset, side - inset, side - inset], outline=255, width=round(0.02 * side)
+    )
+    return _paint(picture, canvas, np.array([40, 190, 70]))
+
+
+def ruler(picture: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A yellow scale bar with ticks."""
+    canvas, side = _canvas(picture)
+    left, top = rng.uniform((0.05, 0.1), (0.5, 0.85)) * side
+    pen = ImageDraw.Draw(canvas)
+    pen.rectangle([left, top, left + 0.4 * side, top + 0.025 * side], fill=255)
+    for x in left + np.linspace(0, 0.385, 6) * side:
+        pen.rectangle([x, top, x + 0.015 * side, top + 0.07 * side], fill=255)
+    return _paint(picture, canvas, np.array([240, 205, 40]))
+
+
+def glare(picture: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A violet lens flare, which has no edge for a mask to follow."""
+    distances = np.linalg.norm(
+        np.indices(picture.shape[:2]).T / len(picture) - rng.uniform(0.2, 0.8, 2), axis=2
+    )
+    glow = np.exp(-((distances / 0.07) ** 2))[..., None]
+    return (picture + glow * ((235, 150, 255) - picture.astype(float))).round().astype(np.uint8), glow[
+        ..., 0
+    ] > 0.25
+
+
 def tint(picture: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Warmer light on the whole picture."""
     tinted = picture * rng.uniform((1.04, 0.97, 0.82), (1.1, 1.0, 0.9))

@@ -1,10 +1,8 @@
 """Concepts, repairs and verdicts against planted truth: `python -m benchmarks.repair [--quick | --alone]`."""
 
 import argparse
-import copy
 import multiprocessing
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -15,11 +13,10 @@ from scipy import ndimage
 from benchmarks import rivals
 from benchmarks.cases import SEED, SHORTCUTS, Case
 from benchmarks.results import print_table, remembered
-from conceptloop.check.splits import Splits
+from benchmarks.reviewed import Reviewed, repaired
 from conceptloop.check.verdict import judge
-from conceptloop.concepts.extraction import Extracted, extract
 from conceptloop.concepts.refine import point
-from conceptloop.loop import Assessment, assess, retrain
+from conceptloop.loop import Assessment, assess
 from conceptloop.ratings.guidance import Guidance
 from conceptloop.ratings.ias import ias
 from conceptloop.reliance.census import Census
@@ -32,26 +29,14 @@ _QUICK = ("mark", "timestamp")
 _METHODS = ("CoRe", "RR-ClArC", "swap", "default")
 
 
-class Trial:
-    """One case, with the concepts that the simulated expert flagged. Each is computed when needed."""
+class Trial(Reviewed):
+    """One case, with the concepts that the simulated expert flagged."""
 
-    def __init__(self, name: str, seed: int) -> None:
-        self.case = Case(name, seed)
-
-    @cached_property
-    def found(self) -> Extracted:
-        """From the training pictures, as in the product, but with the masks of all."""
-        case = self.case
-        found = extract(case.teacher, case.data.take(case.train), seed=case.seed)
-        return replace(found, masks=np.concatenate(list(found.segmenter.masks(case.teacher, case.data))))
+    case: Case
 
     @cached_property
-    def guidance(self) -> Guidance:
-        findings = self.found.findings
-        halos = {value: finding.surrounds for value, finding in findings.items() if finding.surrounds}
-        effects = {concept: finding.effect.value for concept, finding in findings.items()}
-        flagged = self.case.on_artefact(self.found.masks, findings)
-        return Guidance(dict.fromkeys(flagged, 0.0), halos=halos, effects=effects)
+    def answers(self) -> Guidance:
+        return self.guidance(self.case.on_artefact(self.masks, self.regions))
 
     def students(self, *, compared: bool) -> dict[str, Callable[[], dict[str, Any]]]:
         """By name. What stands before a colon is the method, of which the best setting is reported."""
@@ -69,7 +54,7 @@ class Trial:
         if compared and self.case.name == "mark":
             students |= {
                 "paste only": lambda: self._rival(
-                    rivals.paste_only(self.case, self.found.masks, self.guidance.flagged)
+                    rivals.paste_only(self.case, self.masks, self.answers.flagged)
                 ),
                 "default, head": lambda: self._repaired(setting="head"),
                 "default, new": lambda: self._repaired(setting="new"),
@@ -77,11 +62,11 @@ class Trial:
         return students
 
     def concepts(self) -> dict[str, Any]:
-        flagged, truth = self.guidance.flagged, self.case.truth
-        region, order = np.isin(self.found.masks, flagged), list(self.found.findings)
+        flagged, truth = self.answers.flagged, self.case.truth
+        region, order = np.isin(self.masks, flagged), list(self.found.findings)
         return {
             "worst": float(self.case.group_accuracies(self.case.teacher).min()),
-            "ias": ias(importance(self.case.teacher, self.splits.test.sample(256)), self.guidance.ratings),
+            "ias": ias(importance(self.case.teacher, self.splits.test.sample(256)), self.answers.ratings),
             "place": min((order.index(value) + 1 for value in flagged), default=None),
             "of": len(order),
             "covered": float((region & truth).sum() / truth.sum()),
@@ -97,22 +82,16 @@ class Trial:
         found = Census.of(case.data.with_masks(masks)).carriers([1])
         return {"found": float(found[carriers].mean()), "false": float(found[~carriers].mean())}
 
-    @cached_property
-    def splits(self) -> Splits:
-        data = self.case.data.with_masks(self.found.masks)
-        return Splits(*(data.take(rows) for rows in (self.case.train, self.case.val, self.case.test)))
-
     def _rival(self, student: Classifier) -> dict[str, Any]:
         splits = self.splits
         return self._score(
-            student, assess(self.case.teacher, student, splits, self.guidance, scored=splits.test)
+            student, assess(self.case.teacher, student, splits, self.answers, scored=splits.test)
         )
 
     def _repaired(self, **chosen: Any) -> dict[str, Any]:
-        case, options, splits = self.case, Options(seed=self.case.seed, **chosen), self.splits
-        student = case.new_model(pretrained=True) if options.setting == "new" else copy.deepcopy(case.teacher)
-        _, assessed = retrain(case.teacher, student, splits, self.guidance, options, scored=splits.test)
-        return self._score(student, assessed)
+        return self._score(
+            *repaired(self.case, self.splits, self.answers, Options(seed=self.case.seed, **chosen))
+        )
 
     def _score(self, student: Classifier, assessed: Assessment) -> dict[str, Any]:
         worst = float(self.case.group_accuracies(student).min())
@@ -124,7 +103,7 @@ class Trial:
 
 
 def measure(name: str, seed: int, alone: bool) -> dict[str, Any]:
-    trial, key = Trial(name, seed), f"{name}-{seed}"
+    trial, key = Trial(Case(name, seed)), f"{name}-{seed}"
     students = trial.students(compared=name in _COMPARED and seed == SEED and not alone)
 
     def ceiling() -> dict[str, Any]:
