@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+GROUPS = "Taken alike"  # what groups that were found are called, where a column's name would stand
+
 
 @dataclass(frozen=True, kw_only=True)
 class Condition:
@@ -27,8 +29,13 @@ class Condition:
     high: int = 0
     cuts: tuple[float, float] = (0.0, 0.0)  # a level between these is on neither side
     one_way: bool = False  # no edit undoes it, so only real photos can test the class that has it
+    towards: int = 1  # the side that photos can be moved to, if it is one way
     histograms: list[list[int]] = field(default_factory=list)  # of the level, by class, on one scale
     together: list[str] = field(default_factory=list)  # probes that had to move too, for the effect to show
 
     # Of a found group: a picture is in the cell whose backdrop is nearest to its own.
     backdrops: list[list[float]] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return self.probe.capitalize() if self.probe else self.column or GROUPS

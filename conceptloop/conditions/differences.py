@@ -8,17 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy import stats
 from torch import Tensor
 
 from conceptloop.conditions.cells import sides
+from conceptloop.conditions.chance import levels_differ
 from conceptloop.conditions.condition import Condition
 from conceptloop.conditions.gaps import table
 from conceptloop.conditions.moving import destinations, moved
 from conceptloop.conditions.probes import PROBES
 from conceptloop.runtime.data import Dataset, batches, load, sample_rows
 
-BY_CHANCE = 1e-4  # for each of a dozen levels: one set in a thousand shows a difference that is not there
 _FEWEST = 5  # pictures of a class that give it a level
 _MOVED = 24  # pictures on which a move's side effects are measured
 _LEFT = 0.4  # of a difference must be left unexplained by the probes before it
@@ -81,9 +80,7 @@ def _causes(
 
 def _side_effects(condition: Condition, levels: Levels, data: Dataset, device: torch.device) -> Levels:
     """What the condition adds to each picture's levels, by how far along it the picture's class is."""
-    start, end = condition.low, condition.high
-    if destinations(condition)[start] < 0:
-        start, end = end, start
+    start, end = (condition.low, condition.high) if condition.towards else (condition.high, condition.low)
     rows = np.flatnonzero(data.labels == start)[:_MOVED]
     edited, _ = moved(
         condition, load(data, rows, device).pictures, data.labels[rows], np.random.default_rng(0)
@@ -98,11 +95,7 @@ def _differing(name: str, levels: np.ndarray, labels: np.ndarray) -> int | None:
     """The aspect in which the classes differ most clearly, if that is visible and beyond chance."""
     gaps = _gaps(levels, labels)
     for aspect in np.argsort(-gaps / _scale(name, levels, labels)).tolist():
-        by_class = [levels[labels == label, aspect] for label in np.unique(labels)]
-        if (
-            gaps[aspect] >= PROBES[name].aspects[aspect].visible
-            and stats.kruskal(*by_class).pvalue < BY_CHANCE
-        ):
+        if gaps[aspect] >= PROBES[name].aspects[aspect].visible and levels_differ(levels[:, aspect], labels):
             return aspect
     return None
 
@@ -126,7 +119,8 @@ def _condition(name: str, aspect: int, profiles: Tensor, labels: np.ndarray, cla
         cuts=(float(usual[low] + third), float(usual[high] - third)),
         histograms=table(labels, np.digitize(level, edges[1:-1]), (classes, _BINS)).tolist(),
     )
-    return replace(condition, one_way=bool(destinations(condition)[[low, high]].min() < 0))
+    up, down = (destinations(condition)[[low, high]] >= 0).tolist()
+    return replace(condition, one_way=not (up and down), towards=int(up))
 
 
 def _profiles(pictures: Tensor) -> dict[str, Tensor]:

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy import stats
 
 from conceptloop.conditions import backdrops
 from conceptloop.conditions.cells import cells
+from conceptloop.conditions.chance import counts_differ
 from conceptloop.conditions.condition import Condition
-from conceptloop.conditions.differences import BY_CHANCE
 from conceptloop.conditions.gaps import table, unusual
 from conceptloop.conditions.moving import destinations, moved
 from conceptloop.runtime.data import Dataset, load, to_bytes
@@ -63,9 +62,7 @@ def group_conditions(
 
 
 def goes_with_class(condition: Condition) -> bool:
-    counts = np.array(condition.counts)
-    seen = counts[counts.any(1)][:, counts.any(0)]
-    return bool(unusual(counts).any() and stats.chi2_contingency(seen).pvalue < BY_CHANCE)
+    return bool(unusual(condition.counts).any()) and counts_differ(np.array(condition.counts))
 
 
 def _counted(condition: Condition, data: Dataset, places: np.ndarray, classes: int) -> Placed:
@@ -77,7 +74,7 @@ def _explains(probe: Condition, group: Condition, data: Dataset, device: torch.d
     """Whether the probe's move takes a class most of the way to the other's backdrops."""
     counts = np.array(group.counts)
     shares, towards = counts / counts.sum(1, keepdims=True).clip(min=1), destinations(probe)
-    label = probe.low if towards[probe.low] >= 0 else probe.high
+    label = probe.low if probe.towards else probe.high
     rows = np.flatnonzero(data.labels == label)[:_MOVED]
     edited, _ = moved(probe, load(data, rows, device).pictures, data.labels[rows], np.random.default_rng(0))
     places = backdrops.nearest(backdrops.backdrops(to_bytes(edited)), np.array(group.backdrops))
