@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from conceptloop.app.review.sentences import joined, percent
+from conceptloop.app.review.sentences import percent
 from conceptloop.concepts.findings import Effect
 from conceptloop.conditions.condition import Condition
 from conceptloop.conditions.gaps import Gap, unusual
@@ -49,7 +49,7 @@ def effect_sentence(condition: Condition, effect: Effect, classes: Sequence[str]
     edit = f"Making {others} {word}, like “{classes[effect.label]}” ones,"
     sentence = f"{edit} changes {percent(effect.value)} of decisions"
     return (
-        f"{sentence} once their {joined(condition.together)} match too."
+        f"{sentence} once their {' and '.join(condition.together)} match too."
         if condition.together
         else f"{sentence}."
     )
