@@ -9,8 +9,10 @@ from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBearer
 from sqlalchemy.orm import Session
 
-from conceptloop.app.accounts import service, tokens
-from conceptloop.app.accounts.records import ProjectRole, Role, User
+from conceptloop.app.accounts import tokens
+from conceptloop.app.accounts.records import Role, User
+from conceptloop.app.accounts.service import is_engineer as is_engineer
+from conceptloop.app.accounts.service import role_in as role_in
 from conceptloop.app.errors import Forbidden, NotFound, NotSignedIn
 from conceptloop.app.projects.records import Project
 from conceptloop.app.settings import settings
@@ -70,17 +72,6 @@ def identify(db: Session, request: Request) -> User:
         user.id, user.name, user.role, user.is_administrator, bool(user.password_hash)
     )
     return user
-
-
-def role_in(db: Session, user: User, project_id: int) -> ProjectRole | None:
-    if user.is_administrator:
-        return "engineer"
-    member = service.membership(db, project_id, user.id)
-    return member.role if member else None
-
-
-def is_engineer(db: Session, user: User, project: Project) -> bool:
-    return role_in(db, user, project.id) == "engineer"
 
 
 _bearer = HTTPBearer(auto_error=False, description="An API token from the Account page")  # for OpenAPI

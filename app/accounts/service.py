@@ -90,6 +90,17 @@ def membership(db: Session, project_id: int, user_id: int) -> Membership | None:
     return db.scalar(select(Membership).filter_by(project_id=project_id, user_id=user_id))
 
 
+def role_in(db: Session, user: User, project_id: int) -> ProjectRole | None:
+    if user.is_administrator:
+        return "engineer"
+    member = membership(db, project_id, user.id)
+    return member.role if member else None
+
+
+def is_engineer(db: Session, user: User, project: Project) -> bool:
+    return role_in(db, user, project.id) == "engineer"
+
+
 def members(db: Session, project: Project) -> list[Membership]:
     found = db.scalars(select(Membership).where(Membership.project_id == project.id))
     return sorted(found, key=lambda member: member.user.login)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from conceptloop.errors import Refusal
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
@@ -9,6 +11,10 @@ class Limits:
     files: int
     pixels: int  # of one image
     classes: int
+
+    def check_bytes(self, unpacked: int) -> None:
+        if unpacked > self.unpacked_bytes:
+            raise Refusal(f"Unpacked, the files are past the limit of {in_units(self.unpacked_bytes)}.")
 
 
 def in_units(count: int) -> str:

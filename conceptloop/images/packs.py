@@ -8,10 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from conceptloop.images.decode import Trait, Unreadable, decode, value_range, window_for
+import numpy as np
+
+from conceptloop.images.decode import Trait, decode, value_range
 from conceptloop.images.entries import Entry, Skipped
-from conceptloop.images.framing import Framing, Window
+from conceptloop.images.framing import Framing, Window, window_for
+from conceptloop.images.kinds import Unreadable, is_dicom
 from conceptloop.images.limits import in_units
+from conceptloop.images.lookalikes import thumbnail
 from conceptloop.images.sources import File
 
 _PACK_FILES = 64
@@ -30,6 +34,8 @@ class Packed:
     position: int  # among the pack's pictures
     offset: int  # within the pack's originals
     length: int
+    columns: dict[str, str]  # what the file itself says
+    thumbnail: np.ndarray  # for finding look-alikes
 
 
 @dataclass
@@ -57,16 +63,18 @@ def pack(
             try:
                 data = _read(entry.file, max_pixels)
                 photo = decode(data, window=window, max_pixels=max_pixels)
+                original = _without_patient(data)
             except Unreadable as reason:
                 result.skipped.append(Skipped(entry.file.path, str(reason), "unreadable"))
                 continue
-            digest = hashlib.sha256(data).hexdigest()
+            digest, picture = hashlib.sha256(data).hexdigest(), photo.picture(framing)
+            place = number, len(pictures), offset, len(original)
             result.images.append(
-                Packed(entry, digest, photo.traits, number, len(pictures), offset, len(data))
+                Packed(entry, digest, photo.traits, *place, photo.columns, thumbnail(picture))
             )
-            pictures.append(photo.picture(framing).data)
-            originals.append(data)
-            offset += len(data)
+            pictures.append(picture.data)
+            originals.append(original)
+            offset += len(original)
         if pictures:
             store(number, b"".join(pictures), b"".join(originals))
         return result
@@ -110,6 +118,15 @@ def _read(file: File, max_pixels: int) -> bytes:
     if file.size > _BYTES_PER_PIXEL * max_pixels + 2**20:
         raise Unreadable(f"has {in_units(file.size)}, too much for the limit of {max_pixels:,} pixels")
     return file.read()
+
+
+def _without_patient(data: bytes) -> bytes:
+    """What is never stored cannot be served, exported or backed up."""
+    if not is_dicom(data):
+        return data
+    from conceptloop.images import dicom
+
+    return dicom.stripped(data)
 
 
 def _batches(entries: Sequence[Entry], framing: Framing) -> Iterator[list[Entry]]:

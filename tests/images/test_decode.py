@@ -1,13 +1,17 @@
+import io
+import struct
+
+import imagecodecs
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 from torchvision import transforms
 
-from conceptloop.images.decode import Unreadable, decode, window_for
+from conceptloop.images.decode import Unreadable, decode
 from conceptloop.images.entries import Entry
-from conceptloop.images.framing import Framing
+from conceptloop.images.framing import Framing, window_for
 from conceptloop.images.packs import pack
 from tests.support.files import encoded, in_memory, noise
 
@@ -135,3 +139,38 @@ def test_damage_gives_a_picture_or_a_reason(kind, data):
         assert str(reason).startswith(("is ", "has "))
     else:
         assert found.picture(Framing(size=(8, 8))).shape == (8, 8, 3)
+
+
+def _tiff_by_planes(values):
+    return imagecodecs.tiff_encode(
+        np.moveaxis(values, 2, 0).copy(), photometric="rgb", planarconfig="separate"
+    )
+
+
+@pytest.mark.parametrize("encode", [imagecodecs.png_encode, imagecodecs.tiff_encode, _tiff_by_planes])
+def test_12_bit_colour_in_a_16_bit_file_is_not_dark(encode):
+    colours = noise(0)
+    packing, pictures, _ = packed({"a": encode(colours * np.uint16(16))}, Framing(size=(12, 12)))
+    assert packing.window == (0, 4095)
+    assert np.abs(pictures["a"] - colours.astype(int)).max() <= 1
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+def test_every_orientation_is_applied_once(kind, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    data = encoded(noise(0, (8, 12)), kind, exif=exif)
+    assert np.array_equal(photo(data).image, ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+
+
+def test_a_rotated_jpeg_with_a_mistyped_tag_stands_upright_and_names_its_camera():
+    exif = Image.Exif()
+    exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.Make: "Acme", ExifTags.Base.Model: "One"})
+    exif[ExifTags.Base.Software] = "abc"
+    data = encoded(noise(0, (8, 12)), "JPEG", exif=exif)
+    # The text now stands under XResolution, which must be a fraction.
+    data = data.replace(b"\x01\x31\x00\x02", b"\x01\x1a\x00\x02")
+    with pytest.raises((TypeError, ValueError, struct.error)):
+        ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    assert photo(data).columns == {"camera": "Acme One", "original size": "8 × 12"}

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from conceptloop.images.decode import SUFFIXES, decode, value_range, window_for
-from conceptloop.images.framing import Framing
+from conceptloop.images.decode import decode, value_range
+from conceptloop.images.framing import Framing, window_for
+from conceptloop.images.kinds import SUFFIXES
 
 EXIF = [f"exif/Landscape_{number}.jpg" for number in (0, 1, 3, 5, 6, 8)] + [
     "exif/Portrait_1.jpg",
