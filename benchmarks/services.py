@@ -41,7 +41,7 @@ def listening(port: int) -> bool:
 def postgres_programs() -> Path | None:
     """Debian keeps them off the PATH."""
     found = shutil.which("pg_ctl") or max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None)
-    return Path(found).parent if found else None
+    return Path(found).resolve().parent if found else None
 
 
 class Postgres:
