@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from conceptloop.app.accounts import access
+from conceptloop.app.accounts import service as accounts
 from conceptloop.app.accounts.access import CurrentUser
 from conceptloop.app.errors import Forbidden, NotFound
 from conceptloop.app.jobs.records import Job
@@ -13,7 +13,7 @@ from conceptloop.app.web import Db
 
 def _member_job(job_id: int, request: Request, db: Db, user: CurrentUser) -> Job:
     job = db.get(Job, job_id)
-    role = job and access.role_in(db, user, job.project_id)
+    role = job and accounts.role_in(db, user, job.project_id)
     if job is None or role is None:
         raise NotFound("There is no such job.")
     request.state.engineer = role == "engineer"
