@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from conceptloop.images.framing import Framing, Interpolation
-from conceptloop.models.spec import Values
+from conceptloop.models.spec import Activation, Values
 
 # Use the weights as they are; or train a model first, from pretrained weights or from nothing.
 Start = Literal["weights", "pretrained", "scratch"]
@@ -38,6 +38,10 @@ class Choices(BaseModel):
 
     arch: Text | None = Field(
         default=None, description="resnet18, timm:resnet18, or a factory: /path/file.py:build"
+    )
+    activation: Activation | None = Field(default=None, description="Between the layers of a replaced head")
+    weights_key: Text | None = Field(
+        default=None, description="Which weights of the checkpoint, such as state_dict_ema"
     )
     classes: Annotated[tuple[Text, ...], AfterValidator(_distinct)] | None = Field(
         default=None, description="In the order of the model's outputs"
