@@ -18,7 +18,6 @@ from conceptloop.runtime.data import Batch, chunks
 _WARM_UP = 2  # plain steps before a graph is recorded, in which cuDNN and the optimiser set themselves up
 _SMOOTHING = 0.05
 _DECAY = 0.01
-_HOLD = 0.5  # the weight of the other outputs' drift, in logits, next to the cross-entropy
 _CLIP = 1.0
 _CORE_MEMORY = 2.5  # a CoRe step's activations, next to a plain step's
 _FEWEST = {False: 8, True: 4}  # pictures in a pass, without and with CoRe, that batch norm can still work on
@@ -125,15 +124,15 @@ class Stepper:
 
 
 def _drift(outputs: Tensor, teacher: Classifier, pictures: Tensor) -> Tensor:
-    """How far the outputs other than the target have moved from the teacher's, on the same pictures."""
+    """How far the outputs other than the target have moved from the teacher's, on the same pictures.
+
+    In chances, not logits: how sure the teacher is of a clear case depends on the flagged concepts too.
+    """
     with torch.no_grad():
-        held = teacher.outputs(pictures)
+        held = teacher.outputs(pictures).sigmoid()
     others = torch.arange(held.shape[1], device=held.device).ne(teacher.target or 0)
-    return (
-        _HOLD
-        * (functional.smooth_l1_loss(outputs, held, reduction="none") * others).sum(1).mean()
-        / others.sum()
-    )
+    drift = functional.binary_cross_entropy_with_logits(outputs, held, reduction="none")
+    return (drift * others).sum(1).mean() / others.sum()
 
 
 @contextmanager

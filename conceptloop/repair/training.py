@@ -116,10 +116,11 @@ def run_epochs(
 
     The learning rate rises, holds and cools to zero. With `may_stop`, the cooling begins as soon as the
     validation score stops rising, so an easy task is short and still ends on settled weights. A task that
-    `averages` has settled weights at any time, and cools for one epoch only.
+    `averages` has settled weights at any time, and then cools for one epoch only.
     """
     model, steps, least = task.model, steps_per_epoch(task.data), math.ceil(_COOLING * epochs)
-    cooling, devices = 1 if task.averages else least, [model.device] if model.device.type == "cuda" else []
+    brief = 1 if task.averages else least
+    devices = [model.device] if model.device.type == "cuda" else []
     with fast_passes(model, task.data.size), trainable(model) as parameters, torch.random.fork_rng(devices):
         capacity = pictures_that_fit(model, task.data.size)
         stepper = Stepper(model, parameters, task.prepare, task.weights, capacity, task.holding)
@@ -133,6 +134,7 @@ def run_epochs(
             rng = np.random.default_rng([seed, state.epoch])
             torch.manual_seed(int(rng.integers(2**31)))
             task.begin_epoch()
+            cooling = brief if state.last < epochs else least
             losses = torch.zeros(2, device=model.device)
             drawn = stream(task.data, task.draw(steps, BATCH, rng), model.device)
             for step, batch in enumerate(drawn, state.epoch * steps):
@@ -141,8 +143,7 @@ def run_epochs(
                 losses += stepper(batch, rate, penalise=task.penalises(step))
                 average.update(step)
                 progress((step + 1) / (state.last * steps))
-            with average.applied():
-                score, weights = task.validate(), _copy(model.state_dict())
+            score, weights = _validated(task, average)
             if not (losses.isfinite().all() and math.isfinite(score.merit)):
                 state.retries += 1
                 if state.retries > _RETRIES:
@@ -153,7 +154,7 @@ def run_epochs(
             sound = _snapshot(model, stepper, average)
             kept = state.note(score, weights, always=not task.keeps_best, slack=_SLACK * task.averages)
             if may_stop and state.epoch >= least and state.is_done(score):
-                state.last = min(state.last, state.epoch + cooling)
+                state.last = min(state.last, state.epoch + brief)
             began = time.monotonic()
             checkpoint = _dump(state, sound) if began >= save_after and state.epoch < state.last else None
             loss, penalty = (losses / steps).tolist()
@@ -162,6 +163,15 @@ def run_epochs(
                 save_after = began + (time.monotonic() - began) / _SAVING
         model.load_state_dict(state.best)
     return Score(state.best_accuracy, state.kept_merit)
+
+
+def _validated(task: TrainingTask, average: Average) -> tuple[Score, dict[str, Tensor]]:
+    """The average or, if it fails, the weights themselves: at a high rate they differ too much to mix."""
+    with average.applied():
+        found = [(task.validate(), _copy(task.model.state_dict()))]
+    if task.averages and found[0][0].accuracy < THRESHOLDS.most:
+        found.append((task.validate(), _copy(task.model.state_dict())))
+    return max(found, key=lambda candidate: candidate[0].merit)
 
 
 def _snapshot(model: Classifier, stepper: Stepper, average: Average) -> dict[str, Any]:

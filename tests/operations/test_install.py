@@ -1,5 +1,6 @@
 """Conceptloop as users get it: installed, away from the checkout."""
 
+import json
 import subprocess
 import sys
 import sysconfig
@@ -9,7 +10,9 @@ import httpx
 import pytest
 
 from benchmarks.services import until
+from conceptloop.synthetic import write_parts
 from tests.support.live import Server
+from tests.support.user import tiny
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,11 +37,48 @@ def install(source, folder):
     return folder / "bin/conceptloop"
 
 
+def namesakes(folder):
+    """A user's own `app` and `worker`, with a factory that needs the first."""
+    (folder / "app").mkdir()
+    (folder / "app/__init__.py").touch()
+    (folder / "app/net.py").write_text(Path(tiny.__file__).read_text())
+    (folder / "factory.py").write_text("from app.net import build")
+    (folder / "worker.py").write_text("raise SystemExit('a module of the user was imported')")
+    return folder
+
+
+@pytest.mark.slow
+def test_an_install_leaves_the_names_app_and_worker_to_the_user(home, tmp_path, monkeypatch):
+    program = install(wheel(tmp_path / "dist"), tmp_path / "venv")
+    installed = {path.name for path in tmp_path.glob("venv/lib/*/site-packages/*")}
+    assert "conceptloop" in installed and not {"app", "worker"} & installed
+    write_parts(namesakes(tmp_path) / "photos", 24, size=32)
+
+    arguments = [
+        "--images",
+        "photos",
+        "--arch",
+        "factory.py:build",
+        "--size",
+        "32",
+        "--epochs",
+        "1",
+        "--json",
+    ]
+    created = subprocess.check_output([program, "create", "parts", *arguments], cwd=tmp_path)
+    assert json.loads(created)["images"] == 24
+
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert b"retrain" in subprocess.check_output([program, "--help"], cwd=tmp_path)
+    with Server(command=[program], cwd=tmp_path) as live:
+        live.wait_for("worker ready")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_demo_runs_from_an_install(source, home, tmp_path):
+def test_the_demo_runs_from_an_install(source, home, tmp_path, monkeypatch):
     program = install(source(tmp_path / "dist"), tmp_path / "venv")
-    (tmp_path / "conceptloop.worker.py").write_text("raise SystemExit('a module of the user was imported')")
+    monkeypatch.setenv("PYTHONPATH", str(namesakes(tmp_path)))
 
     with (
         Server("demo", command=[program], cwd=tmp_path) as live,
