@@ -10,11 +10,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from conceptloop.app import storage
-from conceptloop.app.database import lock, transaction
-from conceptloop.app.errors import Conflict
+from conceptloop.app.database import transaction
 from conceptloop.app.projects.pictures import png
 from conceptloop.app.projects.records import Image, Model, Project
-from conceptloop.app.review import gallery, service, shaping
+from conceptloop.app.review import gallery, shaping
 from conceptloop.app.review.records import Change, Concept, Extraction, MaskSet, Sighting, mask_set_key
 from conceptloop.concepts.effect import Pair, illustrate
 from conceptloop.concepts.examples import close_up
@@ -53,7 +52,10 @@ class Bench:
             return list(db.scalars(select(Image).where(Image.id.in_(list(ids))).order_by(Image.id)))
 
     def sample(self, commonness: float = 1.0) -> Images:
-        """Part of the extraction's sample. The rarer the thing that is looked for, the larger the part."""
+        """Part of the extraction's sample, which holds only training images.
+
+        The rarer the thing that is looked for, the larger the part.
+        """
         with transaction() as db:
             images = self.images(db.get_one(Extraction, self.extraction.id).sample)
         limit = max(QUICK_SAMPLE, ceil(_CARRIERS / commonness)) if commonness else len(images)
@@ -131,7 +133,13 @@ def draw_changes(
 
 
 def finish_with_concepts(
-    bench: Bench, mask_set: MaskSet, images: Images, masks: np.ndarray, values: Sequence[int]
+    bench: Bench,
+    mask_set: MaskSet,
+    images: Images,
+    masks: np.ndarray,
+    values: Sequence[int],
+    *,
+    seen: int = 0,
 ) -> None:
     """Measures concepts that a person has shaped, and puts them in the place of their sources."""
     job, data = bench.job, bench.data(images).with_masks(masks)
@@ -149,16 +157,8 @@ def finish_with_concepts(
     rows = write_masks(bench.project, mask_set, images, masks)
 
     with job.finish() as db:
-        project = db.get_one(Project, job.project_id)
-        lock(db, project)
-        extraction = service.require_extraction(db, project)
-        if extraction.id != bench.extraction.id:
-            raise Conflict("New concepts have been extracted in the meantime. Reload the page.")
-        sources = [db.get_one(Concept, concept_id) for concept_id in mask_set.sources]
-        shaping.require_active(extraction, sources)
-        for source in sources:
-            source.retired = True
+        shaping.make_way(db, db.get_one(Project, job.project_id), mask_set, concepts, seen)
         add_concepts(db, bench, mask_set, concepts)
         record_masks(db, rows)
-        gallery.mask_all(db, extraction)
+        gallery.mask_all(db, bench.extraction)
         job.result = {"mask_set_id": mask_set.id, "concept_ids": [concept.id for concept in concepts]}

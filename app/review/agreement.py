@@ -5,15 +5,18 @@ from sqlalchemy.orm import Session
 
 from conceptloop.app.accounts.records import Membership, User
 from conceptloop.app.review import service
-from conceptloop.app.review.answers import Answer, alphas, disputed
+from conceptloop.app.review.answers import alphas
 from conceptloop.app.review.concepts import arrange
-from conceptloop.app.review.decisions import Decision, decisions
+from conceptloop.app.review.decisions import decisions
 from conceptloop.app.review.records import Extraction
 from conceptloop.app.review.schemas import AgreementOut, ReviewerProgress
+from conceptloop.app.review.tally import tallies
 
 
 def agreement(db: Session, extraction: Extraction) -> AgreementOut:
+    seen = service.last_rating(db, extraction.project_id)  # first, so that nothing up to it can be missed
     shown, folded = arrange(service.active_concepts(db, extraction))
+    tallied = tallies(db, shown + folded)
     place = {concept.id: index for index, concept in enumerate(shown + folded)}
     made = sorted(decisions(db, extraction), key=lambda decision: place.get(decision.concept_id, len(place)))
     current = [decision for decision in made if not decision.earlier]
@@ -26,14 +29,11 @@ def agreement(db: Session, extraction: Extraction) -> AgreementOut:
             ReviewerProgress(user_id=user_id, name=name, answered=answered.count(user_id), due=len(shown))
             for user_id, name in sorted(people.items(), key=lambda person: person[1].casefold())
         ],
-        alpha=alphas([_answers(decision) for decision in current]),
-        disputed=[d.concept_id for d in current if d.settlement is None and disputed(_answers(d))],
+        alpha=alphas([tallied[concept_id].answers for concept_id in place]),
+        disputed=[concept_id for concept_id in place if tallied[concept_id].disputed],
         decisions=made,
+        seen=seen,
     )
-
-
-def _answers(decision: Decision) -> list[Answer]:
-    return [vote.answer for vote in decision.votes if vote.answer is not None]
 
 
 def _invited(db: Session, project_id: int) -> list[tuple[int, str]]:

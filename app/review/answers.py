@@ -36,28 +36,27 @@ def lowers(answer: Answer | None, importance: float) -> bool:
     return isinstance(answer, float) and importance > answer
 
 
-def _definite(answers: Iterable[Answer]) -> list[Answer]:
-    return [answer for answer in answers if answer != "unsure"]
+def definite(answer: Answer | None) -> bool:
+    return answer not in (None, "unsure")
 
 
-def _numbers(answers: Iterable[Answer]) -> list[float]:
+def _numbers(answers: Iterable[Answer | None]) -> list[float]:
     return [answer for answer in answers if isinstance(answer, float)]
 
 
 def combine(answers: Sequence[Answer]) -> Answer | None:
     """The median. "Fine" is no point on the scale, so it wins when at least half say it."""
-    definite = _definite(answers)
-    if not definite:
+    judged, numbers = sum(map(definite, answers)), _numbers(answers)
+    if not judged:
         return "unsure" if answers else None
-    numbers = _numbers(definite)
-    return median(numbers) if 2 * len(numbers) > len(definite) else "fine"
+    return median(numbers) if 2 * len(numbers) > judged else "fine"
 
 
-def disputed(answers: Sequence[Answer]) -> bool:
+def disputed(answers: Sequence[Answer | None]) -> bool:
     """One flags what another keeps, or their levels lie far apart."""
     numbers = _numbers(answers)
     spread = max(numbers) - min(numbers) if numbers else 0
-    return len({flags(answer) for answer in _definite(answers)}) > 1 or spread >= DISPUTE_SPREAD
+    return len({flags(answer) for answer in answers if definite(answer)}) > 1 or spread >= DISPUTE_SPREAD
 
 
 def krippendorff_alpha(units: Iterable[Sequence[float]]) -> float | None:
@@ -86,6 +85,6 @@ class Alphas:
 
 def alphas(concepts: Sequence[Sequence[Answer]]) -> Alphas:
     return Alphas(
-        flagging=krippendorff_alpha([float(flags(a)) for a in _definite(given)] for given in concepts),
+        flagging=krippendorff_alpha([float(flags(a)) for a in given if definite(a)] for given in concepts),
         levels=krippendorff_alpha(_numbers(given) for given in concepts),
     )

@@ -39,9 +39,10 @@ def extract(
                 raise Refusal(f"“{name}” has no student yet. Retrain first.")
             model = run.student
         waiting.ensure_worker()  # it loads torch while the job is queued
-        job_id = service.start_extraction(db, project, model, concepts, mask_all=False).job_id
-    assert job_id is not None
-    wait(job_id)
+        extraction = service.start_extraction(db, project, model, concepts, mask_all=False)
+        job_id = extraction.job_id if extraction.working else None  # a round that was reopened has no work
+    if job_id:
+        wait(job_id)
     with transaction() as db:
         found = review(db, Viewer(local_user(db), project, engineer=True)).concepts
     numbers = {concept.id: concept.number for concept in found}
@@ -51,6 +52,9 @@ def extract(
             "importance": concept.revealed.importance,
             "effect": concept.revealed.effect.value,
             "name": concept.name,
+            "kind": concept.kind,
+            "probe": concept.probe,
+            "column": concept.column,
             "share": concept.revealed.share,
             "surrounds": numbers.get(concept.surrounds_id or 0),
             "folded": concept.folded,
@@ -81,18 +85,19 @@ def rate(
         ),
     ],
 ) -> None:
-    """Rate concepts of the newest extraction."""
+    """Rate the concepts that are under review."""
     from conceptloop.app.accounts.service import local_user
     from conceptloop.app.database import transaction
     from conceptloop.app.projects.service import find_project
-    from conceptloop.app.review import answers, service
-    from conceptloop.app.review.decisions import tallies
+    from conceptloop.app.review import answers
+    from conceptloop.app.review.ratings import rate_by_number
     from conceptloop.app.review.sentences import outcome_sentence
+    from conceptloop.app.review.tally import tallies
 
     given = dict(map(_parse, ratings))
     with transaction() as db:
-        rated = service.rate_by_number(db, find_project(db, name), local_user(db), given)
-        tallied = tallies(db, (concept.id for concept in rated))
+        rated = rate_by_number(db, find_project(db, name), local_user(db), given)
+        tallied = tallies(db, rated)
     for concept in rated:
         used = tallied[concept.id].answer
         overruled = (

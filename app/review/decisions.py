@@ -1,51 +1,15 @@
 """What the ratings add up to: the input of a retraining."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from conceptloop.app.accounts.records import User
-from conceptloop.app.review.answers import Answer, combine, flags, wording
-from conceptloop.app.review.records import Concept, Extraction, Rating
+from conceptloop.app.review.answers import Answer, definite, flags, wording
+from conceptloop.app.review.records import Concept, Extraction
+from conceptloop.app.review.tally import Vote, tallies
 from conceptloop.concepts.findings import Effect
 from conceptloop.conditions.condition import Condition
-
-
-@dataclass(frozen=True)
-class Vote:
-    """One person's newest rating of one concept."""
-
-    user_id: int
-    who: str
-    answer: Answer | None  # None: only a name or a comment so far
-    name: str
-    comment: str
-    when: datetime
-
-    @property
-    def wording(self) -> str:
-        return wording(self.answer)
-
-
-@dataclass(frozen=True)
-class Tally:
-    votes: list[Vote]
-    settlement: Vote | None
-
-    @property
-    def answers(self) -> list[Answer]:
-        return [vote.answer for vote in self.votes if vote.answer is not None]
-
-    @property
-    def answer(self) -> Answer | None:
-        return self.settlement.answer if self.settlement else combine(self.answers)
-
-    def of(self, user_id: int) -> Vote | None:
-        return next((vote for vote in self.votes if vote.user_id == user_id), None)
 
 
 @dataclass(frozen=True)
@@ -56,7 +20,7 @@ class Decision:
     number: int
     name: str  # "Concept 3" where nobody has named it
     round: int
-    earlier: bool  # a flag from an earlier extraction that is still in force
+    earlier: bool  # a flag that is still in force, from an extraction that was under review before
     surrounds_id: int | None  # the concept that it is a halo of
     answer: Answer | None  # settled, or else the median
     votes: list[Vote]
@@ -81,29 +45,8 @@ class Decision:
         return wording(self.answer)
 
 
-def tallies(db: Session, concept_ids: Iterable[int]) -> dict[int, Tally]:
-    concept_ids = list(concept_ids)
-    newest = (
-        select(func.max(Rating.id))
-        .where(Rating.concept_id.in_(concept_ids))
-        .group_by(Rating.concept_id, Rating.user_id, Rating.settles)
-    )
-    votes: dict[int, list[Vote]] = defaultdict(list)
-    settlements: dict[int, Vote | None] = {}
-    # Columns, not records: fifty reviewers give hundreds of rows, on every visit to the review.
-    said = Rating.user_id, User.name, Rating.answer, Rating.name, Rating.comment, Rating.created_at
-    query = select(Rating.concept_id, Rating.settles, *said).join(User).where(Rating.id.in_(newest))
-    for row in db.execute(query.order_by(Rating.id)):
-        concept_id, settles, vote = row.concept_id, row.settles, Vote(*row[2:])
-        if settles:
-            settlements[concept_id] = None if vote.answer is None else vote
-        else:
-            votes[concept_id].append(vote)
-    return {concept_id: Tally(votes[concept_id], settlements.get(concept_id)) for concept_id in concept_ids}
-
-
 def decisions(db: Session, extraction: Extraction) -> list[Decision]:
-    """Every active concept of `extraction`, and the flags of earlier extractions.
+    """Every active concept of `extraction`, and the flags of all other extractions.
 
     Where masks overlap the later concept gets the pixel. So concepts that nobody has judged come first, and
     then the larger before the smaller: a mark lies on top of the region around it.
@@ -111,10 +54,10 @@ def decisions(db: Session, extraction: Extraction) -> list[Decision]:
     rows = db.execute(
         select(Concept, Extraction.round)
         .join(Extraction, Extraction.id == Concept.extraction_id)
-        .where(Concept.project_id == extraction.project_id, Extraction.id <= extraction.id, ~Concept.retired)
+        .where(Concept.project_id == extraction.project_id, ~Concept.retired)
         .order_by(Concept.id)
     ).all()
-    tallied = tallies(db, (concept.id for concept, _ in rows))
+    tallied = tallies(db, (concept for concept, _ in rows))
     made = [
         Decision(
             concept_id=concept.id,
@@ -131,6 +74,17 @@ def decisions(db: Session, extraction: Extraction) -> list[Decision]:
         )
         for concept, round_ in rows
     ]
-    in_force = [decision for decision in made if decision.flagged or not decision.earlier]
+    in_force = _each_condition_once([each for each in made if each.flagged or not each.earlier])
     areas = {concept.id: concept.finding.area for concept, _ in rows}
-    return sorted(in_force, key=lambda each: (each.answer not in (None, "unsure"), -areas[each.concept_id]))
+    return sorted(in_force, key=lambda each: (definite(each.answer), -areas[each.concept_id]))
+
+
+def _each_condition_once(decided: list[Decision]) -> list[Decision]:
+    """Every extraction finds sharpness again. Flagged in several, it is still varied only once."""
+
+    def identity(decision: Decision) -> object:
+        condition = decision.condition
+        named = decision.flagged and condition and (condition.probe or condition.column)
+        return (condition.probe, condition.column) if condition and named else decision.concept_id
+
+    return list({identity(each): each for each in sorted(decided, key=lambda d: not d.earlier)}.values())

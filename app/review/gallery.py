@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from conceptloop.app import storage
-from conceptloop.app.errors import NotFound
+from conceptloop.app.errors import NotFound, Refusal
 from conceptloop.app.jobs import service as jobs
 from conceptloop.app.jobs.records import Job
 from conceptloop.app.projects.records import Image, Project
@@ -21,15 +21,18 @@ PAGE = 48
 
 def list_images(db: Session, project: Project, wanted: ImageFilter, limit: int = PAGE) -> ImagePage:
     """Pages go by id, not by offset, so that the last costs no more than the first."""
-    query, unsearched = select(Image), 0
+    query, unsearched = select(Image).where(Image.of(project.id)), 0
     if wanted.concept_id is None:
-        query = query.where(Image.project_id == project.id, Image.id > wanted.after).order_by(Image.id)
+        query = query.where(Image.id > wanted.after).order_by(Image.id)
     else:
         concept = service.find_concept(db, project, wanted.concept_id)
+        if not concept.has_mask:
+            raise Refusal("Every photo has some level of a condition, so there is nothing to filter by.")
         in_set = Mask.mask_set_id == concept.mask_set_id
         shows = Mask.present.bitwise_and(1 << concept.value) != 0
         query = query.join(Mask).where(in_set, shows, Mask.image_id > wanted.after).order_by(Mask.image_id)
-        unsearched = project.image_count - db.execute(select(func.count()).where(in_set)).scalar_one()
+        searched = select(func.count()).select_from(Mask).join(Image).where(in_set, Image.of(project.id))
+        unsearched = project.image_count - db.execute(searched).scalar_one()
     if wanted.label is not None:
         query = query.where(Image.label == wanted.label)
     if wanted.mistakes:
@@ -75,8 +78,8 @@ def image_detail(db: Session, viewer: Viewer, image: Image) -> ImageDetail:
 
 
 def mask(db: Session, project: Project, mask_set_id: str, image_id: int) -> bytes:
-    own = select(Mask.image_id).join(Image).where(Image.project_id == project.id)
-    if db.scalar(own.where(Mask.mask_set_id == mask_set_id, Mask.image_id == image_id)) is None:
+    of_project = select(Mask.image_id).join(Image).where(Image.project_id == project.id)
+    if db.scalar(of_project.where(Mask.mask_set_id == mask_set_id, Mask.image_id == image_id)) is None:
         raise NotFound("This project has no such mask.")
     return storage.get(mask_key(project, mask_set_id, image_id))
 

@@ -1,20 +1,25 @@
 import hashlib
+from dataclasses import replace
 from itertools import zip_longest
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Form, Request, Response
 from pydantic import BeforeValidator
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from conceptloop.app.accounts.access import CurrentUser, EngineerProject, ReviewerProject
 from conceptloop.app.accounts.records import User
+from conceptloop.app.jobs.records import Job
 from conceptloop.app.projects.records import Project
 from conceptloop.app.projects.service import find_image
-from conceptloop.app.review import answers, concepts, gallery, schemas, service
+from conceptloop.app.review import answers, concepts, gallery, ratings, schemas, service, shaping
 from conceptloop.app.review.agreement import agreement, alone
-from conceptloop.app.review.api import OwnConcept
+from conceptloop.app.review.api import CurrentViewer, OwnConcept
 from conceptloop.app.review.concepts import Viewer
 from conceptloop.app.review.records import MAX_VALUE, Concept, Extraction, Sighting
+from conceptloop.app.runs.warnings import warnings_for
 from conceptloop.app.web import Db, redirect, render, templates
 
 router = APIRouter(prefix="/projects/{project_id}")
@@ -47,25 +52,30 @@ def _owner(project: Project, user: User) -> str:
     return hashlib.sha256(f"{project.prefix}{user.id}".encode()).hexdigest()[:16]
 
 
-def _pictures(concept: Concept) -> dict[str, object]:
-    """The part of a `ConceptOut` that overlays are drawn from."""
-    masks = concepts.masks_address(concept.project_id, concept.mask_set_id)
-    return {"masks": masks, "value": concept.value, "examples": concept.sightings}
+def _shows_no_effect(concept: schemas.ConceptOut) -> bool:
+    return concept.revealed is not None and concept.revealed.effect.value < concepts.NO_EFFECT
 
 
-def _drawing(extraction: Extraction) -> bool:
-    return extraction.job is not None and extraction.job.active
+def _folded_words(review: schemas.ReviewOut) -> str:
+    """Why they are folded away is one of the things that a blind review holds back."""
+    folded = [concept for concept in review.concepts if concept.folded]
+    if all(map(_shows_no_effect, folded)):
+        return f"{len(folded)} with little or no effect"
+    return f"{len(folded)} more, if you have time"
 
 
 @router.get("/review")
-def review_page(request: Request, db: Db, project: ReviewerProject, user: CurrentUser) -> Response:
+def review_page(request: Request, db: Db, project: ReviewerProject, viewer: CurrentViewer) -> Response:
     newest, last = service.newest_extraction(db, project), service.last_extraction(db, project)
     job = last.job if last and not last.ready else None
-    if newest is None or (job and job.active):
+    if newest is None or (last and last.under_way):
         return render(
-            request, "review/waiting.html", project=project, job=job, after=newest.id if newest else 0
+            request,
+            "review/waiting.html",
+            project=project,
+            job=job,
+            stage=_stage(db, project),
         )
-    viewer = Viewer.of(db, user, project)
     review = concepts.review(db, viewer)
     return render(
         request,
@@ -73,53 +83,99 @@ def review_page(request: Request, db: Db, project: ReviewerProject, user: Curren
         project=project,
         review=review,
         by_id={concept.id: concept for concept in review.concepts},
-        several=viewer.engineer and not alone(agreement(db, newest), user),
+        folded_words=_folded_words(review),
+        several=viewer.engineer and not alone(agreement(db, newest), viewer.user),
         stopped=job,
-        drawing=_drawing(newest),
-        owner=_owner(project, user),
+        drawing=newest.working,
+        owner=_owner(project, viewer.user),
+    )
+
+
+def _stage(db: Session, project: Project) -> str:
+    """How far a project is on its way to a review. The waiting page is drawn again when this changes."""
+    if last := service.last_extraction(db, project):
+        return "ready" if last.ready else f"extraction-{last.id}"
+    if project.ready:
+        return "imported"
+    states = set(db.scalars(select(Job.state).where(Job.project_id == project.id)))
+    return (
+        "stopped" if states & {"failed", "cancelled"} and not states & {"queued", "running"} else "importing"
     )
 
 
 @router.get("/review/ready")
-def review_ready(db: Db, project: ReviewerProject, after: int = 0, idle: bool = False) -> Response:
-    """Has the waiting page reload once there are new concepts or, if it was `idle`, a job to show."""
-    last = service.last_extraction(db, project)
-    news = last is not None and last.id > after and (last.ready or idle)
-    return Response(status_code=204, headers={"HX-Refresh": "true"} if news else None)
+def review_ready(db: Db, project: ReviewerProject, stage: str = "") -> Response:
+    return Response(status_code=204, headers={"HX-Refresh": "true"} if _stage(db, project) != stage else None)
 
 
 @router.get("/review/concepts/{concept_id}")
-def findings_part(
-    request: Request, db: Db, project: ReviewerProject, user: CurrentUser, concept: OwnConcept
-) -> Response:
-    revealed = concepts.revealed(db, Viewer.of(db, user, project), concept)
-    drawing = _drawing(db.get_one(Extraction, concept.extraction_id))
-    return render(request, "review/findings.html", project=project, revealed=revealed, drawing=drawing)
+def findings_part(request: Request, db: Db, viewer: CurrentViewer, concept: OwnConcept) -> Response:
+    described = concepts.describe(db, viewer, concept)
+    return render(
+        request,
+        "review/findings.html",
+        project=viewer.project,
+        concept=described,
+        revealed=described.revealed,
+        drawing=db.get_one(Extraction, concept.extraction_id).working,
+    )
 
 
 @router.get("/review/concepts/{concept_id}/examples")
-def examples_part(request: Request, project: ReviewerProject, concept: OwnConcept) -> Response:
-    return render(request, "review/examples.html", project=project, concept=_pictures(concept))
+def examples_part(request: Request, db: Db, viewer: CurrentViewer, concept: OwnConcept) -> Response:
+    described = concepts.describe(db, viewer, concept)
+    return render(request, "review/examples.html", project=viewer.project, concept=described)
+
+
+@router.get("/review/overview")
+def overview_part(request: Request, db: Db, viewer: CurrentViewer) -> Response:
+    review = concepts.review(db, viewer)
+    return render(
+        request,
+        "review/overview.html",
+        project=viewer.project,
+        review=review,
+        folded_words=_folded_words(review),
+    )
 
 
 @router.get("/review/summary")
-def summary_part(request: Request, db: Db, project: ReviewerProject, user: CurrentUser) -> Response:
-    extraction, viewer = service.require_extraction(db, project), Viewer.of(db, user, project)
-    review = concepts.review(db, viewer)
-    agreed = agreement(db, extraction) if viewer.engineer else None
-    earlier = [decision for decision in agreed.decisions if decision.earlier] if agreed else []
+def summary_part(request: Request, db: Db, project: ReviewerProject, viewer: CurrentViewer) -> Response:
+    extraction, review = service.require_extraction(db, project), concepts.review(db, viewer)
+    for_engineers = _retraining(db, viewer, extraction, review) if viewer.engineer else {}
     return render(
         request,
         "review/summary.html",
         project=project,
         review=review,
-        agreed=agreed,
-        earlier=[(flag, _pictures(db.get_one(Concept, flag.concept_id))) for flag in earlier],
-        alone=agreed and alone(agreed, user),
-        lowered=any(
+        taken_back=[
+            [concepts.describe(db, viewer, concept) for concept in made]
+            for made in shaping.taken_back(db, extraction)
+        ],
+        **for_engineers,
+    )
+
+
+def _retraining(
+    db: Session, viewer: Viewer, extraction: Extraction, review: schemas.ReviewOut
+) -> dict[str, Any]:
+    agreed = agreement(db, extraction)
+    earlier = (db.get_one(Concept, decision.concept_id) for decision in agreed.decisions if decision.earlier)
+    described = [*review.concepts, *(concepts.describe(db, viewer, concept) for concept in earlier)]
+    by_id = {concept.id: concept for concept in described}
+    as_named_here = [
+        replace(decision, name=by_id[decision.concept_id].title) for decision in agreed.decisions
+    ]
+    return {
+        "agreed": agreed,
+        "by_id": by_id,
+        "alone": alone(agreed, viewer.user),
+        "warnings": warnings_for(db, extraction, as_named_here),
+        "lowered": any(
             c.revealed and answers.lowers(c.revealed.answer, c.revealed.importance) for c in review.concepts
         ),
-    )
+        "displaced": service.ready_extractions(db, viewer.project)[1:],
+    }
 
 
 @router.post("/extractions")
@@ -128,10 +184,16 @@ def start_extraction(
     project: EngineerProject,
     model_id: Annotated[int | None, Form()] = None,
     count: Annotated[schemas.ConceptCount | None, Form()] = None,
+    general: Annotated[bool, Form()] = False,
 ) -> Response:
-    service.start_extraction(
-        db, project, service.find_model(db, project, model_id) if model_id else None, count
-    )
+    model = service.find_model(db, project, model_id) if model_id else None
+    service.start_extraction(db, project, model, count, general=general)
+    return redirect(f"/projects/{project.id}/review")
+
+
+@router.post("/extractions/{extraction_id}/reopen")
+def reopen_extraction(db: Db, project: EngineerProject, extraction_id: int) -> Response:
+    service.reopen(db, project, service.find_extraction(db, project, extraction_id))
     return redirect(f"/projects/{project.id}/review")
 
 
@@ -167,13 +229,13 @@ def settle(
     user: CurrentUser,
     given: Annotated[_SettlementForm, Form()],
 ) -> Response:
-    service.settle(db, concept, user, given)
+    ratings.settle(db, project, concept, user, given)
     return redirect(f"/projects/{project.id}/agreement")
 
 
 @router.post("/concepts/{concept_id}/lift")
 def lift_flag(db: Db, project: EngineerProject, concept: OwnConcept, user: CurrentUser) -> Response:
-    service.settle(db, concept, user, schemas.NewSettlement(answer="fine", comment="Flag lifted"))
+    ratings.settle(db, project, concept, user, schemas.NewSettlement(answer="fine", comment="Flag lifted"))
     return redirect(f"/projects/{project.id}/review#summary")
 
 
@@ -196,7 +258,7 @@ def _query(wanted: schemas.ImageFilter) -> str:
 
 @router.get("/images")
 def images_page(
-    request: Request, db: Db, project: ReviewerProject, user: CurrentUser, wanted: _Filter
+    request: Request, db: Db, project: ReviewerProject, viewer: CurrentViewer, wanted: _Filter
 ) -> Response:
     page, regions = gallery.list_images(db, project, wanted), {}
     if wanted.concept_id:
@@ -210,15 +272,15 @@ def images_page(
         regions=regions,
         wanted=wanted,
         query=_query(wanted),
-        choices=gallery.concept_choices(db, Viewer.of(db, user, project)),
+        choices=gallery.concept_choices(db, viewer),
     )
 
 
 @router.get("/images/{image_id}")
 def image_page(
-    request: Request, db: Db, project: ReviewerProject, user: CurrentUser, image_id: int, wanted: _Filter
+    request: Request, db: Db, project: ReviewerProject, viewer: CurrentViewer, image_id: int, wanted: _Filter
 ) -> Response:
-    image = gallery.image_detail(db, Viewer.of(db, user, project), find_image(db, project, image_id))
+    image = gallery.image_detail(db, viewer, find_image(db, project, image_id))
     following = gallery.list_images(
         db, project, wanted.model_copy(update={"after": image.id}), limit=1
     ).images

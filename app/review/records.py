@@ -43,6 +43,15 @@ class Extraction(Base):
 
     job: Mapped[Job | None] = relationship()
 
+    @property
+    def working(self) -> bool:
+        return self.job is not None and self.job.active
+
+    @property
+    def under_way(self) -> bool:
+        """Its concepts are still to come."""
+        return self.working and not self.ready
+
 
 class MaskSet(Base):
     """A recipe for one label picture per image. The pictures are made when they are first needed.
@@ -68,7 +77,12 @@ class MaskSet(Base):
     @classmethod
     def new(cls, extraction_id: int, origin: Origin, sources: list[int]) -> "MaskSet":
         return cls(
-            id=uuid.uuid4().hex, extraction_id=extraction_id, origin=origin, sources=sources, specks={}
+            id=uuid.uuid4().hex,
+            extraction_id=extraction_id,
+            origin=origin,
+            sources=sources,
+            overruled=[],
+            specks={},
         )
 
 

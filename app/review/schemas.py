@@ -6,9 +6,11 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from conceptloop.app.review.answers import Alphas, Answer
-from conceptloop.app.review.decisions import Decision, Vote
+from conceptloop.app.review.decisions import Decision
 from conceptloop.app.review.records import MAX_VALUE, Origin, Sighting
+from conceptloop.app.review.tally import Vote
 from conceptloop.concepts.findings import Box, Effect
+from conceptloop.conditions.condition import Condition
 
 MAX_NAME = 80
 MAX_COMMENT = 2000
@@ -25,24 +27,59 @@ _NO_NUL = r"^[^\x00]*$"  # Postgres cannot store it
 
 class NewExtraction(BaseModel):
     model_id: Id | None = Field(
-        None, description="A student starts the next round. Default: this round's model."
+        None,
+        description="A student starts the next round, and a model that has concepts gets them back. "
+        "Default: extract again from this round's model.",
     )
     count: ConceptCount | None = Field(None, description="Default: chosen automatically.")
+    general: bool = Field(False, description="Take the outlines from a general-purpose network.")
+
+
+class Confirmation(BaseModel):
+    seen: Natural | None = Field(
+        None, description="From a question: go ahead, unless more has been said since."
+    )
 
 
 class NewSettlement(BaseModel):
     answer: Share | Literal["fine"] | None = Field(description="Null goes back to the median.")
     comment: str = Field("", max_length=MAX_COMMENT, pattern=_NO_NUL)
+    seen: Natural | None = Field(
+        None, description="From the agreement: refuse if a flag or a settlement has come in since."
+    )
 
 
 class NewRating(BaseModel):
+    """A field that is null or left out stays as it was."""
+
     answer: Share | Literal["fine", "unsure"] | None = Field(description="Null saves only name and comment.")
-    name: str = Field("", max_length=MAX_NAME, pattern=_NO_NUL)
-    comment: str = Field("", max_length=MAX_COMMENT, pattern=_NO_NUL)
+    name: str | None = Field(None, max_length=MAX_NAME, pattern=_NO_NUL)
+    comment: str | None = Field(None, max_length=MAX_COMMENT, pattern=_NO_NUL)
+    age: float = Field(0, ge=0, le=1e10, description="Seconds for which this has waited to be sent.")
+    device: str = Field("", pattern="^[0-9a-z]{0,32}$", description="Any name for where it has waited.")
+
+    @property
+    def changes(self) -> dict[str, Answer | str]:
+        given = self.model_dump(include={"answer", "name", "comment"}, exclude_none=True)
+        return {field: said.strip() if isinstance(said, str) else said for field, said in given.items()}
 
 
-class NewMerge(BaseModel):
+class NewMerge(Confirmation):
     concept_ids: list[Id] = Field(min_length=2, max_length=MAX_VALUE)
+    keep: Id | None = Field(None, description="The concept whose answers are kept, if they differ.")
+
+
+class Option(BaseModel):
+    label: str
+    keep: int | None = None
+
+
+class Asked(BaseModel):
+    """A refusal that is a question. To go ahead, send the request again with `seen` and an option's `keep`."""
+
+    detail: str
+    seen: int | None = Field(None, description="Null where there is no way to go ahead.")
+    options: list[Option] = []
 
 
 class Stroke(BaseModel):
@@ -67,6 +104,7 @@ class NewSearch(BaseModel):
 class Saved(BaseModel):
     id: int
     created_at: datetime
+    note: str = Field(description="What it counts for, if the concept has been replaced since. Else empty.")
 
 
 class Started(BaseModel):
@@ -119,6 +157,7 @@ class Revealed(BaseModel):
 
     importance: float
     effect: Effect
+    condition: Condition | None
     share: list[float] = Field(description="Per class, the share of images that show the concept.")
     effect_sentence: str
     seen_sentence: str
@@ -133,11 +172,16 @@ class ConceptOut(BaseModel):
     id: int
     number: int = Field(description="Its id on the command line and in exported masks.")
     name: str = Field(description="Empty where it has none that you may see.")
+    kind: Literal["region", "condition"]
+    probe: str | None
+    column: str | None
     origin: Origin
     folded: bool
     surrounds_id: int | None = Field(description="The concept that it is a halo of.")
     carried: bool = Field(description="It matches a concept of an earlier extraction, and took its name.")
-    masks: str = Field(description="Add /{image_id} for a label PNG, in which the concept is `value`.")
+    masks: str | None = Field(
+        description="Add /{image_id} for a label PNG, in which the concept is `value`. Null for a condition."
+    )
     value: int
     examples: list[Sighting]
     mine: Vote | None
@@ -153,9 +197,15 @@ class ConceptOut(BaseModel):
 
 
 class ReviewOut(BaseModel):
-    extraction: ExtractionOut | None = Field(description="The newest one whose concepts are ready.")
+    extraction: ExtractionOut | None = Field(description="The one under review.")
     coming: ExtractionOut | None = Field(description="A newer one that is waiting, running or has failed.")
     concepts: list[ConceptOut]
+
+
+class Standing(BaseModel):
+    """What an open page needs to tell that it is out of date."""
+
+    mine: dict[int, Vote | None] = Field(description="Your rating of each concept under review, by its id.")
 
 
 class ReviewerProgress(BaseModel):
@@ -170,6 +220,7 @@ class AgreementOut(BaseModel):
     alpha: Alphas
     disputed: list[int] = Field(description="The ids of concepts that are disputed and not settled.")
     decisions: list[Decision]
+    seen: int = Field(description="Pass it on with a settlement.")
 
 
 class Region(BaseModel):

@@ -1,11 +1,18 @@
 """A concept's numbers in plain words."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from conceptloop.app.review.answers import Answer, flags, lowers
 from conceptloop.concepts.findings import Effect
 
 _CLASSES_NAMED = 3
+FEW = 10  # a concept in fewer photos has all of them as its examples, and they are counted
+
+
+def joined(words: Sequence[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def percent(share: float) -> str:
@@ -27,6 +34,16 @@ def effect_sentence(effect: Effect, classes: Sequence[str]) -> str:
     else:
         edit = f"Adding this to images that are not “{home}”"
     return f"{edit} changes {percent(effect.value)} of decisions."
+
+
+def counted_sentence(labels: Sequence[int], classes: Sequence[str]) -> str:
+    """For a rare concept, from the label of each photo that shows it."""
+    counts = Counter(classes[label] for label in labels).most_common()
+    if len(counts) == 1:
+        where = f", labelled “{counts[0][0]}”"
+    else:
+        where = f": {joined([f'{count} “{name}”' for name, count in counts])}"
+    return f"Seen in {len(labels)} photo{'s' * (len(labels) > 1)}{where}."
 
 
 def seen_sentence(share: Sequence[float], classes: Sequence[str]) -> str:

@@ -1,18 +1,15 @@
-"""Starting extractions, and recording what people say about their concepts."""
+"""Starting extractions, and which one is under review."""
 
-from collections.abc import Mapping
-
-from sqlalchemy import select
+from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
-from conceptloop.app.accounts.records import User
 from conceptloop.app.database import lock
 from conceptloop.app.errors import Conflict, NotFound, Refusal
 from conceptloop.app.jobs import service as jobs
 from conceptloop.app.projects.records import Model, Project
-from conceptloop.app.review.answers import Answer
 from conceptloop.app.review.records import MAX_VALUE, Concept, Extraction, Rating
-from conceptloop.app.review.schemas import NewRating, NewSettlement
+
+_BUSY = "Concepts are being extracted already. Wait for that to finish, or cancel it."
 
 
 def start_extraction(
@@ -21,26 +18,51 @@ def start_extraction(
     model: Model | None = None,
     count: int | None = None,
     *,
+    general: bool = False,
     mask_all: bool = True,
 ) -> Extraction:
     """Without a `model`, extracts again from this round's. A student starts the round after its parent's.
 
+    A model that has its concepts already gets them back with their answers, unless others are asked for.
     `mask_all` goes on to mask the images outside the sample while the expert is busy with the review.
     """
     if count is not None and not 2 <= count <= MAX_VALUE:
         raise Refusal(f"Ask for 2 to {MAX_VALUE} concepts, or let the number be chosen automatically.")
     lock(db, project)
+    if model and count is None and not general:
+        reviewed = db.scalar(_ready(project).where(Extraction.model_id == model.id).limit(1))
+        if reviewed:
+            return reopen(db, project, reviewed)
     model = model or _current_model(db, project)
     last = last_extraction(db, project)
-    if last and not last.ready and last.job and last.job.active:
-        if (last.model_id, last.count) == (model.id, count):
+    if last and last.under_way:
+        if (last.model_id, last.count, last.general) == (model.id, count, general):
             return last  # a double click
-        raise Conflict("Concepts are being extracted already. Wait for that to finish, or cancel it.")
-    extraction = Extraction(project_id=project.id, model_id=model.id, round=_round(db, model), count=count)
+        raise Conflict(_BUSY)
+    extraction = Extraction(
+        project_id=project.id,
+        model_id=model.id,
+        round=_round(db, model),
+        count=count,
+        general=general,
+        turn=last.turn if last else 0,
+    )
     db.add(extraction)
     db.flush()
     extraction.job = jobs.enqueue(db, "extract", project.id, extraction_id=extraction.id, mask_all=mask_all)
     db.flush()
+    return extraction
+
+
+def reopen(db: Session, project: Project, extraction: Extraction) -> Extraction:
+    """Puts an extraction under review again. The one that it displaces keeps its answers too."""
+    lock(db, project)
+    last = last_extraction(db, project)
+    if last and extraction is not newest_extraction(db, project):
+        if last.under_way:
+            raise Conflict(_BUSY)
+        extraction.turn = last.turn + 1
+        db.flush()
     return extraction
 
 
@@ -53,22 +75,58 @@ def _round(db: Session, model: Model) -> int:
     return 1 if model.parent_id is None else 1 + _round(db, db.get_one(Model, model.parent_id))
 
 
+def _latest_first(project: Project) -> Select[tuple[Extraction]]:
+    of_project = select(Extraction).where(Extraction.project_id == project.id)
+    return of_project.order_by(Extraction.turn.desc(), Extraction.id.desc())
+
+
+def _ready(project: Project) -> Select[tuple[Extraction]]:
+    return _latest_first(project).where(Extraction.ready)
+
+
 def last_extraction(db: Session, project: Project) -> Extraction | None:
-    """The last one that was started, whatever became of it."""
-    own = select(Extraction).where(Extraction.project_id == project.id)
-    return db.scalar(own.order_by(Extraction.id.desc()).limit(1))
+    """The last one that was started or reopened, whatever became of it."""
+    return db.scalar(_latest_first(project).limit(1))
 
 
 def newest_extraction(db: Session, project: Project) -> Extraction | None:
-    """The last one whose concepts are ready."""
-    ready = select(Extraction).where(Extraction.project_id == project.id, Extraction.ready)
-    return db.scalar(ready.order_by(Extraction.id.desc()).limit(1))
+    """The one under review: the last that was started or reopened, of those whose concepts are ready."""
+    return db.scalar(_ready(project).limit(1))
+
+
+def ready_extractions(db: Session, project: Project) -> list[Extraction]:
+    """The one under review comes first."""
+    return list(db.scalars(_ready(project)))
+
+
+def reviewed_models(db: Session, project: Project) -> set[int]:
+    """The ids of the models that have concepts."""
+    return {extraction.model_id for extraction in ready_extractions(db, project)}
 
 
 def require_extraction(db: Session, project: Project) -> Extraction:
     extraction = newest_extraction(db, project)
     if extraction is None:
         raise Conflict(f"“{project.name}” has no concepts yet. Extract them first.")
+    return extraction
+
+
+def lock_review(db: Session, project: Project) -> Extraction:
+    """Holds the concepts and their answers until the transaction ends, and forgets what was read before."""
+    lock(db, project)
+    db.expire_all()
+    return require_extraction(db, project)
+
+
+def last_rating(db: Session, project_id: int) -> int:
+    """Its id. A page or a question passes it on as `seen`, to tell what has been said since."""
+    return db.scalar(select(func.max(Rating.id)).join(Concept).where(Concept.project_id == project_id)) or 0
+
+
+def find_extraction(db: Session, project: Project, extraction_id: int) -> Extraction:
+    extraction = db.scalar(_ready(project).where(Extraction.id == extraction_id))
+    if extraction is None:
+        raise NotFound("This project has no such set of concepts.")
     return extraction
 
 
@@ -87,59 +145,6 @@ def find_concept(db: Session, project: Project, concept_id: int) -> Concept:
 
 
 def active_concepts(db: Session, extraction: Extraction) -> list[Concept]:
-    """In the order in which they were made, which is the order in which their masks are laid down."""
+    """In the order in which they were made."""
     active = select(Concept).where(Concept.extraction_id == extraction.id, ~Concept.retired)
     return list(db.scalars(active.order_by(Concept.id)))
-
-
-def rate(db: Session, concept: Concept, user: User, given: NewRating) -> Rating:
-    """Takes ratings of retired concepts too: an answer that was on its way must not be lost."""
-    name, comment = given.name.strip(), given.comment.strip()
-    last = _last_rating(db, concept, user)
-    if last and (last.answer, last.name, last.comment) == (given.answer, name, comment):
-        return last  # a browser sends again when it missed the acknowledgement
-    rating = Rating(concept_id=concept.id, user_id=user.id, answer=given.answer, name=name, comment=comment)
-    db.add(rating)
-    db.flush()
-    if name != (last.name if last else ""):
-        concept.name = name or _name_from_others(db, concept, user)
-    return rating
-
-
-def rate_by_number(db: Session, project: Project, user: User, answers: Mapping[int, Answer]) -> list[Concept]:
-    """Rates concepts of the newest extraction, and keeps the names and comments that `user` gave before."""
-    concepts = {concept.number: concept for concept in active_concepts(db, require_extraction(db, project))}
-    if unknown := answers.keys() - concepts.keys():
-        known = ", ".join(map(str, sorted(concepts)))
-        raise NotFound(f"“{project.name}” has no concept {min(unknown)} now. Its concepts are {known}.")
-    for number, answer in answers.items():
-        last = _last_rating(db, concepts[number], user)
-        name, comment = (last.name, last.comment) if last else ("", "")
-        rate(db, concepts[number], user, NewRating(answer=answer, name=name, comment=comment))
-    return [concepts[number] for number in answers]
-
-
-def _last_rating(db: Session, concept: Concept, user: User) -> Rating | None:
-    own = select(Rating).where(Rating.concept_id == concept.id, Rating.user_id == user.id, ~Rating.settles)
-    return db.scalar(own.order_by(Rating.id.desc()).limit(1))
-
-
-def _name_from_others(db: Session, concept: Concept, user: User) -> str:
-    named = select(Rating.name).where(
-        Rating.concept_id == concept.id, Rating.user_id != user.id, Rating.name != ""
-    )
-    return db.scalar(named.order_by(Rating.id.desc()).limit(1)) or concept.carried_name
-
-
-def settle(db: Session, concept: Concept, user: User, given: NewSettlement) -> Rating:
-    """Overrules the median. Settling an earlier round's flag as "fine" lifts it."""
-    settlement = Rating(
-        concept_id=concept.id,
-        user_id=user.id,
-        settles=True,
-        answer=given.answer,
-        comment=given.comment.strip(),
-    )
-    db.add(settlement)
-    db.flush()
-    return settlement

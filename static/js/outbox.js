@@ -1,44 +1,61 @@
 // Answers wait here, on the device, until the server has acknowledged them. They survive a lost
-// connection, a closed tab and signing in again.
+// connection, a closed tab and signing in again. Each field waits by itself, so that a comment
+// cannot carry an old answer with it.
 
 import { post } from "./requests.js";
 
 const RETRY = 2000;
+const FINAL = [404, 409]; // asking again would not help
+
+// The server orders changes from different devices by their age. Those from one arrive in order.
+const device = (localStorage["conceptloop-device"] ??= Math.random().toString(36).slice(2));
 
 export class Outbox extends EventTarget {
   #prefix;
   #address;
-  #isShown;
   #sending = false;
   #timer = null;
-  #refused = new Set();
+  #unfit = new Set();
 
   /** `owner` keeps people who share a tablet apart. `address(id)` is where a concept's rating goes. */
-  constructor(owner, address, isShown) {
+  constructor(owner, address) {
     super();
     this.#prefix = `conceptloop/${owner}/`;
     this.#address = address;
-    this.#isShown = isShown;
+    this.#keys.filter((key) => !this.#parse(key).field).forEach((key) => this.#takeOver(key));
     addEventListener("online", () => this.flush());
-    addEventListener("storage", ({ key, newValue }) => { // another tab has sent it
-      if (key?.startsWith(this.#prefix) && newValue === null) this.#tell("saved", { id: Number(key.slice(this.#prefix.length)) });
+    addEventListener("storage", ({ key, newValue }) => { // another tab has sent it, or has been refused
+      if (key?.startsWith(this.#prefix) && newValue === null) this.#tell("gone", this.#parse(key));
     });
   }
 
-  /** The ids of the concepts whose ratings have not arrived. One key each, so that tabs cannot overwrite each other. */
-  get waiting() {
-    const keys = Object.keys(localStorage).filter((key) => key.startsWith(this.#prefix));
-    return keys.map((key) => Number(key.slice(this.#prefix.length)));
+  /** Version 0.1 kept whole ratings, with no time. */
+  #takeOver(key) {
+    for (const [field, value] of Object.entries(JSON.parse(localStorage[key]))) {
+      if (value || value === 0) localStorage[`${key}/${field}`] = JSON.stringify({ value, at: 0 });
+    }
+    localStorage.removeItem(key);
   }
 
-  peek(id) {
-    return JSON.parse(localStorage.getItem(this.#prefix + id));
+  get #keys() {
+    return Object.keys(localStorage).filter((key) => key.startsWith(this.#prefix));
+  }
+
+  #parse(key) {
+    const [id, field] = key.slice(this.#prefix.length).split("/");
+    return { id: Number(id), field, ...JSON.parse(localStorage.getItem(key)) };
+  }
+
+  /** The changes that have not arrived: `id` of the concept, `field` and `value`. */
+  get waiting() {
+    return this.#keys.map((key) => this.#parse(key));
   }
 
   /** `delay` lets typing pause before it is sent; it is kept at once all the same. */
-  put(id, rating, delay = 0) {
-    localStorage.setItem(this.#prefix + id, JSON.stringify(rating));
-    this.#refused.delete(id);
+  put(id, field, value, delay = 0) {
+    const key = `${this.#prefix}${id}/${field}`;
+    localStorage.setItem(key, JSON.stringify({ value, at: Date.now() }));
+    this.#unfit.delete(key);
     this.#flushIn(delay);
   }
 
@@ -51,30 +68,32 @@ export class Outbox extends EventTarget {
   async flush() {
     if (this.#sending) return;
     this.#sending = true;
-    let id;
-    while ((id = this.waiting.find((other) => !this.#refused.has(other))) !== undefined) {
-      const sent = localStorage.getItem(this.#prefix + id);
-      try {
-        await post(this.#address(id), JSON.parse(sent));
-      } catch (failure) {
-        if (failure.status === 404 && !this.#isShown(id)) { // its concept was deleted since the last visit
-          localStorage.removeItem(this.#prefix + id);
-          continue;
-        }
-        const again = failure.status !== 422; // text that cannot be stored waits until it is edited
-        this.#tell("failed", { id, failure, again });
-        if (again) {
-          this.#flushIn(RETRY);
-          break;
-        }
-        this.#refused.add(id);
-        continue;
-      }
-      if (localStorage.getItem(this.#prefix + id) !== sent) continue;
-      localStorage.removeItem(this.#prefix + id);
-      this.#tell("saved", { id });
-    }
+    let key;
+    while ((key = this.#keys.sort().find((other) => !this.#unfit.has(other))) && (await this.#send(key)));
     this.#sending = false;
+  }
+
+  /** Whether to go on with the next. */
+  async #send(key) {
+    const [sent, change] = [localStorage.getItem(key), this.#parse(key)];
+    const age = Math.max(0, Date.now() - change.at) / 1000;
+    let outcome;
+    try {
+      const { note } = await post(this.#address(change.id), { answer: null, [change.field]: change.value, age, device });
+      outcome = ["saved", { ...change, note }];
+    } catch (failure) {
+      if (!FINAL.includes(failure.status)) {
+        const again = failure.status !== 422; // text that cannot be stored waits until it is edited
+        this.#tell("failed", { failure, again });
+        if (again) this.#flushIn(RETRY);
+        else this.#unfit.add(key);
+        return !again;
+      }
+      outcome = ["refused", { ...change, failure }];
+    }
+    if (localStorage.getItem(key) === sent) localStorage.removeItem(key);
+    this.#tell(...outcome);
+    return true;
   }
 
   #tell(type, detail) {

@@ -16,6 +16,7 @@ const MARKER = "#ffc247";
 const colourOf = (index) => `oklch(${[0.84, 0.72, 0.62][index % 3]} 0.15 ${80 + 137.5 * index})`;
 const WHOLE = [0, 0, 1, 1];
 const CACHE_SIZE = 120;
+const RETRY = 3000;
 
 const look = { mode: "spotlight", strength: 0.6 };
 const visible = new Set();
@@ -56,10 +57,20 @@ const sight = new IntersectionObserver((entries) => {
   for (const { target, isIntersecting } of entries) {
     if (isIntersecting) {
       visible.add(target);
-      target.load().then(() => target.draw());
+      target.show();
     } else visible.delete(target);
   }
 }, { rootMargin: "300px" });
+
+// A picture that failed while the network was away is asked for again, as long as it is in sight.
+function loadAgain() {
+  if (document.hidden) return;
+  for (const overlay of visible) if (overlay.dataset.state === "failed") overlay.show();
+  for (const image of document.images) if (image.complete && !image.naturalWidth && image.src) image.src = image.src;
+}
+setInterval(loadAgain, RETRY);
+addEventListener("online", loadAgain);
+
 const size = new ResizeObserver((entries) => entries.forEach(({ target }) => target.draw()));
 
 class ConceptOverlay extends HTMLElement {
@@ -89,6 +100,10 @@ class ConceptOverlay extends HTMLElement {
       () => { this.dataset.state = "failed"; this.#loading = null; },
     );
     return this.#loading;
+  }
+
+  show() {
+    this.load().then(() => this.draw());
   }
 
   async #fetch() {

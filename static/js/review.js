@@ -2,7 +2,8 @@
 
 import { Outbox } from "./outbox.js";
 import { setLook } from "./overlay.js";
-import { follow, get, getMarkup, post } from "./requests.js";
+import { get, getMarkup } from "./requests.js";
+import { reopen, reshape } from "./reshaping.js";
 import { openZoom } from "./zoom.js";
 
 const root = document.querySelector("#review");
@@ -12,15 +13,18 @@ const steps = [...root.querySelectorAll(".step")];
 const concepts = steps.filter((step) => step.dataset.id);
 const summary = root.querySelector("#summary");
 const folded = root.querySelector("#folded");
-const trouble = document.querySelector("#trouble");
+const [trouble, refusal, stale] = ["trouble", "refusal", "stale"].map((id) => document.getElementById(id));
 const stepOf = (id) => document.getElementById(`concept-${id}`);
-const outbox = new Outbox(owner, (id) => `${api}/concepts/${id}/ratings`, stepOf);
+const outbox = new Outbox(owner, (id) => `${api}/concepts/${id}/ratings`);
 const TYPING_PAUSE = 700;
+const CATCH_UP = 5000;
 const EXAMPLES_AT_ONCE = 4;
+const UNANSWERED = { wording: "Not answered", state: "open" };
 
 let current = null;
+let changes = 0; // tells a reply that was overtaken by one
 
-const linkTo = (step) => root.querySelector(`.rail-list a[href="#${step.id}"]`);
+const linkTo = (step) => root.querySelector(`.rail a[href="#${step.id}"]`);
 const field = (step, name) => step.querySelector(`[name=${name}]`);
 const chosen = (step) => step.querySelector(".choice[aria-pressed=true]");
 const answerOf = (step) => JSON.parse(step.dataset.answer);
@@ -28,7 +32,7 @@ const answerOf = (step) => JSON.parse(step.dataset.answer);
 // Moving about
 
 function route() {
-  return steps.filter((step) => step === current || folded?.open || !("folded" in step.dataset));
+  return steps.filter((step) => step === current || (step.id !== "overview" && (folded?.open || !("folded" in step.dataset))));
 }
 
 function show(step) {
@@ -43,7 +47,7 @@ function show(step) {
   linkTo(step).scrollIntoView({ block: "nearest", inline: "center" });
   scrollTo(0, 0);
   if (!first) step.focus({ preventScroll: true });
-  if (step === summary) refreshSummary();
+  refreshSheet();
   const next = route()[route().indexOf(step) + 1];
   next?.querySelectorAll("figure:not([hidden]) concept-overlay").forEach((overlay) => overlay.load());
 }
@@ -55,18 +59,19 @@ function move(by) {
 
 // Answers
 
-function display(step, { answer, name, comment }) {
+/** Shows some or all of the `answer`, the `name` and the `comment`. */
+function display(step, { answer = answerOf(step), ...texts }) {
   step.dataset.answer = JSON.stringify(answer);
   for (const choice of step.querySelectorAll(".choice")) choice.ariaPressed = JSON.parse(choice.value) === answer;
-  for (const [key, text] of Object.entries({ name, comment })) {
-    if (field(step, key).value !== text) field(step, key).value = text;
+  for (const [key, text] of Object.entries(texts)) {
+    if (field(step, key).value.trim() !== text.trim()) field(step, key).value = text;
   }
   for (const mention of root.querySelectorAll(`[data-name-of="${step.dataset.id}"]`)) {
-    mention.textContent = name.trim() || step.dataset.title;
+    mention.textContent = field(step, "name").value.trim() || step.dataset.title;
   }
   const link = linkTo(step);
-  if (chosen(step)) link.querySelector(".rail-answer").textContent = chosen(step).dataset.wording;
-  link.dataset.state = answer === null ? "open" : chosen(step)?.dataset.state ?? link.dataset.state;
+  const { wording, state } = chosen(step)?.dataset ?? (answer === null ? UNANSWERED : {});
+  if (wording) [link.querySelector(".rail-answer").textContent, link.dataset.state] = [wording, state];
   count();
 }
 
@@ -77,37 +82,82 @@ function count() {
   root.querySelector("#answered-text").textContent = `${done} of ${due.length} answered`;
 }
 
-function save(step, answer = answerOf(step), delay = 0) {
-  const rating = { answer, name: field(step, "name").value, comment: field(step, "comment").value };
-  display(step, rating);
-  outbox.put(Number(step.dataset.id), rating, delay);
+function save(step, key, value, delay = 0) {
+  changes += 1;
+  display(step, { [key]: value });
+  outbox.put(Number(step.dataset.id), key, value, delay);
   setStatus(step, "saving");
 }
 
 function answer(step, value) {
-  save(step, value);
-  for (const box of step.querySelectorAll("[name=also]:checked")) save(stepOf(box.value), value);
+  save(step, "answer", value);
+  for (const box of step.querySelectorAll("[name=also]:checked")) save(stepOf(box.value), "answer", value);
 }
 
 function setStatus(step, state) {
   for (const text of step.querySelectorAll(".status > *")) text.hidden = text.dataset.when !== state;
 }
 
-outbox.addEventListener("saved", ({ detail: { id } }) => {
+const unsent = (id) => outbox.waiting.some((change) => change.id === Number(id));
+
+/** After a change has left the outbox, for better or worse. */
+function arrived(id, status) {
+  changes += 1;
   if (!outbox.waiting.length) trouble.hidden = true;
-  if (current === summary) refreshSummary();
-  if (!stepOf(id)) return;
-  setStatus(stepOf(id), "saved");
-  refreshFindings(stepOf(id));
+  refreshSheet();
+  if (!stepOf(id) || unsent(id)) return;
+  setStatus(stepOf(id), status);
+  if (status === "refused") stepOf(id).querySelector(".outcome").textContent = "This does not count.";
+  else refreshFindings(stepOf(id));
+}
+
+outbox.addEventListener("saved", ({ detail: { id, note } }) => {
+  arrived(id, "saved");
+  if (note && stepOf(id)) markStale(note);
+});
+
+outbox.addEventListener("refused", ({ detail: { id, field: key, value, failure } }) => {
+  refusal.querySelector("span").textContent = failure.message + (key !== "answer" && value ? ` You wrote: “${value}”` : "");
+  refusal.hidden = false;
+  if (stepOf(id) && key === "answer") display(stepOf(id), { answer: null });
+  arrived(id, "refused");
+  catchUp();
+});
+
+outbox.addEventListener("gone", ({ detail: { id } }) => {
+  arrived(id, null);
+  catchUp();
 });
 
 outbox.addEventListener("failed", ({ detail: { failure, again } }) => {
-  outbox.waiting.map(stepOf).filter(Boolean).forEach((step) => setStatus(step, "failed"));
+  outbox.waiting.map(({ id }) => stepOf(id)).filter(Boolean).forEach((step) => setStatus(step, "failed"));
   const next = again ? " It is sent again by itself." : "";
   trouble.querySelector("span").textContent = `${failure.message} Your answer is kept on this device.${next}`;
   trouble.querySelector("a").hidden = failure.status !== 401;
   trouble.hidden = false;
 });
+
+// Other people, tabs and devices
+
+function markStale(note = "") {
+  if (note) stale.querySelector("span").textContent = note;
+  stale.hidden = false;
+}
+
+async function catchUp() {
+  const before = changes;
+  const { mine } = await get(`${api}/review/standing`).catch(() => ({}));
+  if (!mine || before !== changes) return;
+  if (Object.keys(mine).length !== concepts.length || !Object.keys(mine).every(stepOf)) markStale();
+  for (const step of concepts) {
+    const vote = mine[step.dataset.id];
+    if (!vote || unsent(step.dataset.id)) continue;
+    const news = vote.answer !== answerOf(step);
+    display(step, { answer: vote.answer, name: vote.name, comment: vote.comment });
+    if (news || !step.querySelector(".status > :not([hidden])")) setStatus(step, "saved");
+    if (news) refreshFindings(step).then(refreshSheet);
+  }
+}
 
 // Parts that the server draws again
 
@@ -132,30 +182,16 @@ function awaitPictures(step) {
 }
 
 // Retrain lies in the summary, so it cannot be pressed before every answer has arrived.
-function refreshSummary() {
-  const sending = outbox.waiting.some(stepOf);
+function refreshSheet() {
+  const sending = outbox.waiting.some(({ id }) => stepOf(id));
   summary.querySelector(".sending").hidden = !sending;
   summary.querySelector(".sheet").hidden = sending;
-  if (!sending) replace(summary.querySelector(".sheet"), `/projects/${project}/review/summary`);
-}
-
-// Splitting, merging and taking back
-
-async function reshape(step, start) {
-  const tools = step.querySelector(".tools fieldset");
-  tools.disabled = true;
-  const result = await follow(step.querySelector(".working"), start, (jobId) => get(`${api}/made/${jobId}`));
-  tools.disabled = false;
-  if (result) reopen(result.concept_ids[0]);
-}
-
-function reopen(id) {
-  history.replaceState(null, "", id ? `#concept-${id}` : location.pathname);
-  location.reload();
+  const sheet = current.querySelector(".sheet");
+  if (sheet && !sheet.hidden) replace(sheet, `/projects/${project}/review/${current.id}`);
 }
 
 async function examplesOf(step) {
-  if (!step.dataset.id) return [];
+  if (!step.querySelector(".tools")) return []; // only a region has examples
   step.fetched ??= getMarkup(`/projects/${project}/review/concepts/${step.dataset.id}/examples`).then(
     (markup) => step.querySelector(".examples").insertAdjacentHTML("beforeend", markup),
     () => { step.fetched = null; }, // the first four will do until the server is back
@@ -167,6 +203,7 @@ async function examplesOf(step) {
 const actions = {
   next: () => move(1),
   previous: () => move(-1),
+  overview: () => show(root.querySelector("#overview")),
   keys: () => document.querySelector("#keys").showModal(),
   name: (step) => field(step, "name")?.focus(),
   comment: (step) => field(step, "comment")?.focus(),
@@ -192,18 +229,13 @@ const actions = {
   },
   fainter: () => nudge(-0.1),
   stronger: () => nudge(0.1),
-  split: (step) => reshape(step, () => post(`${api}/concepts/${step.dataset.id}/split`)),
+  split: (step) => reshape(step, api, `concepts/${step.dataset.id}/split`),
   merge(step) {
     const concept_ids = [step.dataset.id, field(step, "partner").value].map(Number);
-    if (field(step, "partner").reportValidity()) reshape(step, () => post(`${api}/merges`, { concept_ids }));
+    if (field(step, "partner").reportValidity()) reshape(step, api, "merges", { concept_ids });
   },
-  async undo(step) {
-    try {
-      reopen((await post(`${api}/concepts/${step.dataset.id}/undo`)).concept_ids[0]);
-    } catch (failure) {
-      follow(step.querySelector(".working"), () => Promise.reject(failure));
-    }
-  },
+  undo: (step) => reshape(step, api, `concepts/${step.dataset.id}/undo`),
+  restore: (step, button) => reshape(step, api, `concepts/${button.value}/restore`),
 };
 
 function nudge(by) {
@@ -223,7 +255,7 @@ function setEverywhere(setting, value) {
 
 const KEYS = {
   ArrowRight: "next", j: "next", ArrowLeft: "previous", k: "previous", n: "name", c: "comment", h: "also",
-  m: "more", z: "zoom", o: "mode", "[": "fainter", "]": "stronger", "?": "keys",
+  a: "overview", m: "more", z: "zoom", o: "mode", "[": "fainter", "]": "stronger", "?": "keys",
 };
 const IN_DIALOGS = ["mode", "fainter", "stronger"];
 
@@ -250,7 +282,9 @@ root.addEventListener("click", (event) => {
   const button = event.target.closest("button");
   if (link) {
     event.preventDefault();
-    show(document.getElementById(link.hash.slice(1)));
+    const step = document.getElementById(link.hash.slice(1));
+    if (step) show(step);
+    else reopen(link.hash.split("-")[1]); // a concept that was made after this page
   } else if (button?.matches(".choice")) answer(current, JSON.parse(button.value));
   else if (button?.dataset.action) actions[button.dataset.action](current, button);
 });
@@ -258,17 +292,21 @@ root.addEventListener("click", (event) => {
 document.addEventListener("input", ({ target }) => {
   const step = target.closest(".step");
   if (target.name.startsWith("overlay-")) setEverywhere(target.name.slice("overlay-".length), target.value);
-  if (target.name === "name" || target.name === "comment") save(step, answerOf(step), TYPING_PAUSE);
-  if (target.name === "also" && target.checked && answerOf(step) !== null) save(stepOf(target.value), answerOf(step));
+  if (target.name === "name" || target.name === "comment") save(step, target.name, target.value, TYPING_PAUSE);
+  if (target.name === "also" && target.checked && answerOf(step) !== null) save(stepOf(target.value), "answer", answerOf(step));
 });
 
+refusal.querySelector("button").addEventListener("click", () => { refusal.hidden = true; });
+stale.querySelector("button").addEventListener("click", () => location.reload());
+setInterval(() => document.hidden || catchUp(), CATCH_UP);
+addEventListener("focus", catchUp);
 addEventListener("pagehide", () => outbox.flush());
 addEventListener("hashchange", () => show(wanted() ?? current));
 
 const wanted = () => steps.find((step) => `#${step.id}` === location.hash);
 
-for (const id of outbox.waiting.filter(stepOf)) {
-  display(stepOf(id), outbox.peek(id));
+for (const { id, field: key, value } of outbox.waiting.filter((change) => stepOf(change.id))) {
+  display(stepOf(id), { [key]: value });
   setStatus(stepOf(id), "saving");
 }
 outbox.flush();
