@@ -102,6 +102,7 @@ def _describe(viewer: Viewer, concept: Concept, tally: Tally, *, folded: bool) -
         kind="region" if concept.has_mask else "condition",
         probe=condition.probe if condition else None,
         column=condition.column if condition else None,
+        condition=condition,
         origin=concept.mask_set.origin,
         folded=folded,
         surrounds_id=concept.surrounds_id,
@@ -141,7 +142,6 @@ def _reveal(viewer: Viewer, concept: Concept, tally: Tally) -> Revealed | None:
     return Revealed(
         importance=finding.importance,
         effect=finding.effect,
-        condition=finding.condition,
         share=finding.share,
         effect_sentence=does,
         seen_sentence=seen,

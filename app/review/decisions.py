@@ -1,5 +1,6 @@
 """What the ratings add up to: the input of a retraining."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import select
@@ -46,11 +47,7 @@ class Decision:
 
 
 def decisions(db: Session, extraction: Extraction) -> list[Decision]:
-    """Every active concept of `extraction`, and the flags of all other extractions.
-
-    Where masks overlap the later concept gets the pixel. So concepts that nobody has judged come first, and
-    then the larger before the smaller: a mark lies on top of the region around it.
-    """
+    """Every active concept of `extraction`, and the flags of all other extractions, in `layered` order."""
     rows = db.execute(
         select(Concept, Extraction.round)
         .join(Extraction, Extraction.id == Concept.extraction_id)
@@ -75,8 +72,16 @@ def decisions(db: Session, extraction: Extraction) -> list[Decision]:
         for concept, round_ in rows
     ]
     in_force = _each_condition_once([each for each in made if each.flagged or not each.earlier])
-    areas = {concept.id: concept.finding.area for concept, _ in rows}
-    return sorted(in_force, key=lambda each: (definite(each.answer), -areas[each.concept_id]))
+    return layered(in_force, {concept.id: concept.finding.area for concept, _ in rows})
+
+
+def layered(decided: Iterable[Decision], areas: Mapping[int, float]) -> list[Decision]:
+    """Where masks overlap the later concept gets the pixel.
+
+    So concepts that nobody has judged come first, and then the larger before the smaller: a mark lies on
+    top of the region around it.
+    """
+    return sorted(decided, key=lambda each: (definite(each.answer), -areas[each.concept_id]))
 
 
 def _each_condition_once(decided: list[Decision]) -> list[Decision]:
@@ -84,7 +89,6 @@ def _each_condition_once(decided: list[Decision]) -> list[Decision]:
 
     def identity(decision: Decision) -> object:
         condition = decision.condition
-        named = decision.flagged and condition and (condition.probe or condition.column)
-        return (condition.probe, condition.column) if condition and named else decision.concept_id
+        return (condition.probe, condition.column) if condition and decision.flagged else decision.concept_id
 
     return list({identity(each): each for each in sorted(decided, key=lambda d: not d.earlier)}.values())

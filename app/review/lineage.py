@@ -25,7 +25,7 @@ def ancestors(db: Session, concept: Concept) -> list[Concept]:
 
 
 def heirs(db: Session, concept: Concept) -> list[Concept]:
-    """The active concepts that hold its pixels: itself, what was made from it, or none if it was taken back."""
+    """The active concepts with its pixels: itself, what was made from it, or none if it was taken back."""
     if not concept.retired:
         return [concept]
     later = select(Concept).where(

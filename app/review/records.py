@@ -85,6 +85,13 @@ class MaskSet(Base):
             specks={},
         )
 
+    @classmethod
+    def merging(cls, extraction_id: int, sources: list[int], keep: int | None) -> "MaskSet":
+        """With `keep`, only that source's answers are inherited."""
+        mask_set = cls.new(extraction_id, "merge", sources)
+        mask_set.overruled = [source for source in sources if keep not in (None, source)]
+        return mask_set
+
 
 class Mask(Base):
     """Says that the label picture is stored."""

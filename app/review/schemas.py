@@ -75,7 +75,7 @@ class Option(BaseModel):
 
 
 class Asked(BaseModel):
-    """A refusal that is a question. To go ahead, send the request again with `seen` and an option's `keep`."""
+    """A refusal that is a question. To go ahead, send it again with `seen` and an option's `keep`."""
 
     detail: str
     seen: int | None = Field(None, description="Null where there is no way to go ahead.")
@@ -157,7 +157,6 @@ class Revealed(BaseModel):
 
     importance: float
     effect: Effect
-    condition: Condition | None
     share: list[float] = Field(description="Per class, the share of images that show the concept.")
     effect_sentence: str
     seen_sentence: str
@@ -175,6 +174,7 @@ class ConceptOut(BaseModel):
     kind: Literal["region", "condition"]
     probe: str | None
     column: str | None
+    condition: Condition | None
     origin: Origin
     folded: bool
     surrounds_id: int | None = Field(description="The concept that it is a halo of.")

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from conceptloop.app.database import transaction
-from conceptloop.app.projects.records import Project
+from conceptloop.app.projects.records import Model, Project
 from conceptloop.app.review.decisions import decisions
 from conceptloop.app.review.service import newest_extraction
 from tests.support.clients import client_of, run_jobs
@@ -73,6 +73,17 @@ class Reviewing:
         strokes = [s for image in self.images(label=0)[:3] for s in self.strokes_on_mark(image["id"])]
         search = self.make("/searches", strokes=strokes)
         return self.concept(self.make(f"/searches/{search['mask_set_id']}/concept")["concept_ids"][0])
+
+
+def idle_student():
+    """It has learnt nothing, so its concepts are its teacher's."""
+    with transaction() as db:
+        teacher = db.get(Project, 1).teacher
+        student = Model(
+            project_id=1, parent_id=teacher.id, spec=teacher.spec, sha256="", weights_key=teacher.weights_key
+        )
+        db.add(student)
+    return student
 
 
 def current_decisions():

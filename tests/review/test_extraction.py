@@ -1,15 +1,19 @@
+import re
+
 import numpy as np
 import pytest
 from sqlalchemy import func, select
 
 from conceptloop.app.database import transaction
-from conceptloop.app.projects.records import Image, Model, Project
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Image, Project
 from conceptloop.app.review import service, shaping
 from conceptloop.app.review.records import Concept, Extraction, Mask
 from conceptloop.errors import Refusal
 from conceptloop.worker.jobs import extract
-from tests.review.helpers import Reviewing, current_decisions
+from tests.review.helpers import Reviewing, current_decisions, idle_student
 from tests.support.clients import run_jobs
+from tests.support.jobs import enqueue
 
 
 def test_the_concept_on_the_mark_comes_first_with_its_evidence(engineer):
@@ -64,14 +68,16 @@ def test_the_review_is_open_before_the_pictures_are_drawn_and_a_retry_keeps_its_
 
     engineer = Reviewing()
     started = engineer.post("/extractions").json()
-    assert "Finding what the model looks at" in engineer.page("/review")
-    assert "hx-refresh" not in engineer.client.get("/projects/1/review/ready").headers
+    waiting = engineer.page("/review")
+    assert "Finding what the model looks at" in waiting
+    [news] = re.findall(r'hx-get="(.*/ready.*?)"', waiting)
+    assert "hx-refresh" not in engineer.client.get(news).headers
     with monkeypatch.context() as patch:
         patch.setattr(extract, "draw_changes", fail)
         run_jobs(allow_failure=True)
     before = engineer.concepts()
     assert before and not before[0]["revealed"]["pairs"]
-    assert "hx-refresh" in engineer.client.get("/projects/1/review/ready").headers
+    assert "hx-refresh" in engineer.client.get(news).headers
 
     engineer.client.post(f"/api/jobs/{started['job_id']}/retry").raise_for_status()
     run_jobs()
@@ -96,12 +102,7 @@ def test_the_next_round_keeps_flags_in_force_and_carries_names(engineer):
     first, second, *_ = engineer.concepts()
     engineer.rate(first["id"], 0.0, name="Red mark")
     engineer.rate(second["id"], 1.0)
-    with transaction() as db:  # a student that has learnt nothing, so that its concepts are the same
-        teacher = db.get(Project, 1).teacher
-        student = Model(
-            project_id=1, parent_id=teacher.id, spec=teacher.spec, sha256="", weights_key=teacher.weights_key
-        )
-        db.add(student)
+    student = idle_student()
     assert engineer.extract(model_id=student.id)["round"] == 2
 
     concepts = engineer.concepts()
@@ -118,6 +119,36 @@ def test_the_next_round_keeps_flags_in_force_and_carries_names(engineer):
     engineer.client.post(f"/projects/1/concepts/{first['id']}/lift")
     assert first["id"] not in current_decisions()
     assert engineer.post("/extractions").json()["model_id"] == student.id
+
+
+def test_starting_a_round_again_opens_it_and_there_is_a_way_back(engineer):
+    engineer.rate(1, 0)
+    engineer.rate(2, "fine")
+    student = idle_student()
+    second = engineer.extract(model_id=student.id)
+    flagged, kept, *_ = (concept["id"] for concept in engineer.concepts()[1:])
+    engineer.rate(flagged, 0)
+    engineer.rate(kept, 1)
+    assert engineer.extract(model_id=student.id)["id"] == second["id"]
+    assert engineer.concept(kept)["mine"]["answer"] == 1
+
+    assert engineer.extract(model_id=1)["round"] == 1
+    decided = current_decisions()
+    assert decided[2].fine and not decided[1].earlier and decided[flagged].earlier and kept not in decided
+    assert engineer.post("/runs").is_success
+
+    assert f"/extractions/{second['id']}/reopen" in engineer.page("/review/summary")
+    engineer.post(f"/extractions/{second['id']}/reopen").raise_for_status()
+    assert [each["round"] for each in engineer.get("/extractions")] == [2, 1]
+    assert current_decisions()[kept].importance == 1
+
+
+def test_the_review_of_a_failed_import_says_so(client):
+    with transaction() as db:
+        job = db.get(Job, enqueue("import_project"))
+        assert "not in yet" in client.get("/projects/1/review").text
+        job.state = "failed"
+    assert "The import has stopped" in client.get("/projects/1/review").text
 
 
 def test_numbers_start_again_rather_than_pass_255(engineer):

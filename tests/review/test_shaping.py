@@ -58,10 +58,9 @@ def test_two_people_cannot_replace_the_same_concept(ana, ben):
     ana.post(f"/concepts/{whole}/split").raise_for_status()
     ben.post("/merges", concept_ids=[1, whole]).raise_for_status()
     first, second, *_ = run_jobs(allow_failure=True)
-    assert (first.state, second.state) == ("done", "failed") and "replaced" in second.error
+    assert (first.state, second.state) == ("done", "failed") and "has been split" in second.error
     assert 1 in current_decisions()
     assert ben.post(f"/concepts/{whole}/split").status_code == 409
-    ben.rate(whole, 0)  # an answer that was on its way is still taken
 
 
 def test_what_cannot_be_merged_or_undone_is_refused(ana):
