@@ -69,7 +69,8 @@ def extract(
     for row in listed:
         label = f"{row['name']}: " if row["name"] else ""
         halo = f" A halo of {row['surrounds']}." if row["surrounds"] else ""
-        figures = f"{row['id']:>3}  {row['effect']:>6.0%}  {row['importance']:>10.2f}"
+        importance = f"{row['importance']:.2f}" if row["kind"] == "region" else "-"
+        figures = f"{row['id']:>3}  {row['effect']:>6.0%}  {importance:>10}"
         print(f"{figures}  {label}{row['sentence']}{halo}")
     return None
 
@@ -90,8 +91,8 @@ def rate(
     from conceptloop.app.database import transaction
     from conceptloop.app.projects.service import find_project
     from conceptloop.app.review import answers
+    from conceptloop.app.review.concepts import outcome
     from conceptloop.app.review.ratings import rate_by_number
-    from conceptloop.app.review.sentences import outcome_sentence
     from conceptloop.app.review.tally import tallies
 
     given = dict(map(_parse, ratings))
@@ -103,8 +104,7 @@ def rate(
         overruled = (
             "" if used == given[concept.number] else f" With the others' say: {answers.wording(used)}."
         )
-        outcome = outcome_sentence(used, concept.finding.importance)
-        say(f"{concept.title}: {answers.wording(given[concept.number])}.{overruled} {outcome}")
+        say(f"{concept.title}: {answers.wording(given[concept.number])}.{overruled} {outcome(concept, used)}")
 
 
 def _parse(rating: str) -> tuple[int, "Answer"]:

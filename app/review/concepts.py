@@ -1,15 +1,17 @@
 """The concepts as one person may see them. What a blind review holds back is decided here alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy.orm import Session
 
 from conceptloop.app.accounts.access import is_engineer
 from conceptloop.app.accounts.records import User
+from conceptloop.app.conditions import sentences as of_conditions
 from conceptloop.app.errors import Forbidden, NotFound
 from conceptloop.app.projects.records import Project
 from conceptloop.app.review import service
+from conceptloop.app.review.answers import Answer, flags
 from conceptloop.app.review.records import Concept, Extraction, mask_set_key
 from conceptloop.app.review.schemas import ConceptOut, ExtractionOut, PairOut, Revealed, ReviewOut, Standing
 from conceptloop.app.review.sentences import (
@@ -95,6 +97,8 @@ def describe(db: Session, viewer: Viewer, concept: Concept) -> ConceptOut:
 
 def _describe(viewer: Viewer, concept: Concept, tally: Tally, *, folded: bool) -> ConceptOut:
     condition = concept.finding.condition
+    if condition and not viewer.sees_all(tally):  # the rest is about the photos, not the model
+        condition = replace(condition, tried=[], right=[], together=[])
     return ConceptOut(
         id=concept.id,
         number=concept.number,
@@ -118,10 +122,21 @@ def _describe(viewer: Viewer, concept: Concept, tally: Tally, *, folded: bool) -
 def _sentences(concept: Concept, classes: Sequence[str]) -> tuple[str, str]:
     """What it does to the model, and where it is seen."""
     finding, labels = concept.finding, [sighting.label for sighting in concept.sightings]
+    if condition := finding.condition:
+        does = of_conditions.effect_sentence(condition, finding.effect, classes)
+        return does, of_conditions.seen_sentence(condition, classes)
     seen = (
         counted_sentence(labels, classes) if 0 < len(labels) < FEW else seen_sentence(finding.share, classes)
     )
     return effect_sentence(finding.effect, classes), seen
+
+
+def outcome(concept: Concept, answer: Answer | None) -> str:
+    """What a retraining does with this answer. A condition has no importance to lower."""
+    condition = concept.finding.condition
+    if condition and isinstance(answer, float):
+        return of_conditions.outcome_sentence(condition) if flags(answer) else outcome_sentence("fine", 0)
+    return outcome_sentence(answer, concept.finding.importance)
 
 
 def _reveal(viewer: Viewer, concept: Concept, tally: Tally) -> Revealed | None:
@@ -149,7 +164,7 @@ def _reveal(viewer: Viewer, concept: Concept, tally: Tally) -> Revealed | None:
         others=[vote for vote in tally.votes if vote.user_id != viewer.user.id and vote.answer is not None],
         settlement=tally.settlement,
         answer=tally.answer,
-        outcome=outcome_sentence(tally.answer, finding.importance),
+        outcome=outcome(concept, tally.answer),
     )
 
 

@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from conceptloop.app import storage
+from conceptloop.app.conditions import columns
 from conceptloop.app.errors import NotFound, Refusal
 from conceptloop.app.jobs import service as jobs
 from conceptloop.app.jobs.records import Job
@@ -35,6 +36,8 @@ def list_images(db: Session, project: Project, wanted: ImageFilter, limit: int =
         unsearched = project.image_count - db.execute(searched).scalar_one()
     if wanted.label is not None:
         query = query.where(Image.label == wanted.label)
+    if wanted.column and wanted.value:
+        query = query.where(columns.matching(wanted.column, wanted.value))
     if wanted.mistakes:
         query = query.where(Image.predicted != Image.label)
     images = db.scalars(query.limit(limit + 1)).all()

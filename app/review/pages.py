@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from conceptloop.app.accounts.access import CurrentUser, EngineerProject, ReviewerProject
 from conceptloop.app.accounts.records import User
+from conceptloop.app.conditions import columns
 from conceptloop.app.jobs.records import Job
 from conceptloop.app.projects.records import Project
 from conceptloop.app.projects.service import find_image
@@ -242,10 +243,14 @@ def lift_flag(db: Db, project: EngineerProject, concept: OwnConcept, user: Curre
 async def _filter(
     label: Annotated[schemas.Natural | None, _BLANK_IS_NONE] = None,
     concept_id: Annotated[schemas.Id | None, _BLANK_IS_NONE] = None,
+    column: Annotated[schemas.Words | None, _BLANK_IS_NONE] = None,
+    value: Annotated[schemas.Words | None, _BLANK_IS_NONE] = None,
     mistakes: bool = False,
     after: schemas.Natural = 0,
 ) -> schemas.ImageFilter:
-    return schemas.ImageFilter(label=label, concept_id=concept_id, mistakes=mistakes, after=after)
+    return schemas.ImageFilter(
+        label=label, concept_id=concept_id, column=column, value=value, mistakes=mistakes, after=after
+    )
 
 
 _Filter = Annotated[schemas.ImageFilter, Depends(_filter)]
@@ -273,6 +278,7 @@ def images_page(
         wanted=wanted,
         query=_query(wanted),
         choices=gallery.concept_choices(db, viewer),
+        columns=columns.choices(db, project),
     )
 
 

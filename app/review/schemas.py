@@ -23,6 +23,7 @@ Share = Annotated[LaxShare, Field(strict=True)]  # so that `true` is not taken f
 ConceptCount = Annotated[int, Field(ge=2, le=MAX_VALUE)]
 MaskSetId = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 _NO_NUL = r"^[^\x00]*$"  # Postgres cannot store it
+Words = Annotated[str, Field(pattern=_NO_NUL)]
 
 
 class NewExtraction(BaseModel):
@@ -245,6 +246,8 @@ class ImageDetail(ImageOut):
 class ImageFilter(BaseModel):
     label: Natural | None = None
     concept_id: Id | None = None
+    column: Words | None = Field(None, description="With `value`: only images that have it in this column.")
+    value: Words | None = None
     mistakes: bool = False
     after: Natural = Field(0, description="Only images with a larger id.")
 

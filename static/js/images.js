@@ -1,6 +1,10 @@
-// The image view: has the worker make masks that are missing.
+// The image view: keeps a value's column with it, and has the worker make masks that are missing.
 
 import { follow, post } from "./requests.js";
+
+document.querySelector("#filters [name=value]")?.addEventListener("change", ({ target }) => {
+  target.form.elements.column.value = target.selectedOptions[0].dataset.column ?? "";
+});
 
 const starter = document.querySelector("[data-start]");
 

@@ -166,7 +166,10 @@ async function replace(element, address) {
   const markup = await getMarkup(address).catch(() => null);
   if (turn !== element.turn) return;
   if (markup === null) setTimeout(() => replace(element, address), 3000);
-  else if (markup !== element.markup) element.innerHTML = element.markup = markup;
+  else if (markup !== element.markup) {
+    element.innerHTML = element.markup = markup;
+    htmx.process(element);
+  }
 }
 
 async function refreshFindings(step) {

@@ -75,6 +75,12 @@ class Reviewing:
         return self.concept(self.make(f"/searches/{search['mask_set_id']}/concept")["concept_ids"][0])
 
 
+def largest(person):
+    """The concept that covers the most of its first example."""
+    regions = [concept for concept in person.concepts() if concept["kind"] == "region"]
+    return max(regions, key=lambda c: person.region(c, c["examples"][0]["image_id"]).sum())
+
+
 def idle_student():
     """It has learnt nothing, so its concepts are its teacher's."""
     with transaction() as db:

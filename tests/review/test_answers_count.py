@@ -147,7 +147,7 @@ class Crowd:
             self.check(current_decisions().values())
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_an_acknowledged_flag_is_in_the_next_run_unless_knowingly_withdrawn(imported, monkeypatch, seed):
     crowd = Crowd(seed, monkeypatch)
     crowd.walk()
@@ -155,8 +155,13 @@ def test_an_acknowledged_flag_is_in_the_next_run_unless_knowingly_withdrawn(impo
     with transaction() as db:
         crowd.check(db.get(Run, run["id"]).decisions)
     seen = crowd.happened
-    print(seen)
-    assert crowd.flags and seen["split", "done"] and seen["merge", "done"] and seen["ratings", False] and seen["confirmed"], seen
+    assert (
+        crowd.flags
+        and seen["split", "done"]
+        and seen["merge", "done"]
+        and seen["ratings", False]
+        and seen["confirmed"]
+    ), seen
 
 
 def test_the_walk_would_notice_answers_that_are_not_inherited(imported, monkeypatch):

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from conceptloop.app.database import transaction
 from conceptloop.app.review.records import Concept
-from tests.review.helpers import Reviewing
+from tests.review.helpers import Reviewing, current_decisions, largest
 from tests.support.clients import new_user, run_jobs
 from tests.support.live import Server, assert_accessible, open_page
 
@@ -205,6 +205,98 @@ def test_a_brushed_mark_becomes_a_concept_that_can_be_split_and_put_back(browser
         step(page).get_by_text("Not one clear thing?").click()
         step(page).get_by_role("button", name="Undo the split").click()
         expect(step(page)).to_contain_text("pointed at")
+
+
+def flag(page):
+    step(page).get_by_role("button", name="Should not matter").click()
+
+
+def saved(page):
+    expect(step(page).get_by_text("Saved", exact=True)).to_be_visible()
+
+
+def test_a_comment_in_a_second_tab_keeps_the_answer_and_an_offline_one_does_not_beat_a_newer(
+    browser, server, person
+):
+    first = person.concepts()[0]["id"]
+    with open_page(browser, server, person.user) as page, open_page(browser, server, person.user) as phone:
+        tab = page.context.new_page()
+        phone.add_init_script(SAVES_FAIL)
+        for each in page, tab, phone:
+            each.goto(f"/projects/1/review#concept-{first}")
+        step(phone).get_by_role("button", name="Essential").click()
+        expect(step(phone).get_by_text("Not saved yet")).to_be_visible()
+        step(page).get_by_label("Name of concept").fill("Paint")
+        flag(page)
+        saved(page)
+        step(tab).get_by_label("Comment").fill("From the other tab")
+        expect(step(page).get_by_label("Comment")).to_have_value("From the other tab")
+
+        phone.evaluate("window.mended = true")
+        expect(phone.locator("#refusal")).to_contain_text("newer answer on another device")
+        expect(step(phone).locator(".choice[aria-pressed=true]")).to_contain_text("Should not matter")
+    mine = person.concept(first)["mine"]
+    assert (mine["answer"], mine["name"], mine["comment"]) == (0, "Paint", "From the other tab")
+
+
+def test_an_answer_left_waiting_by_version_0_1_is_sent(browser, server, person):
+    first = person.concepts()[0]["id"]
+    with open_page(browser, server, person.user) as page:
+        page.goto("/projects/1/review")
+        key = f"conceptloop/{page.locator('#review').get_attribute('data-owner')}/{first}"
+        page.evaluate("""key => localStorage[key] = '{"answer": 0, "name": "", "comment": "old"}'""", key)
+        page.reload()
+        saved(page)
+    assert [person.concept(first)["mine"][field] for field in ("answer", "comment")] == [0, "old"]
+
+
+def test_a_split_and_the_pictures_sit_out_a_cut_in_the_network(browser, server, person):
+    whole = largest(person)["id"]
+    with open_page(browser, server, person.user) as page:
+        page.route("**/picture", lambda route: route.abort())
+        page.goto(f"/projects/1/review#concept-{whole}")
+        overlay = step(page).locator(".example concept-overlay").first
+        expect(overlay).to_have_attribute("data-state", "failed")
+        page.unroute("**/picture")
+        expect(overlay).to_have_attribute("data-state", "ready")
+
+        step(page).get_by_text("Not one clear thing?").click()
+        with page.expect_response(lambda response: response.status == 202):
+            step(page).get_by_role("button", name="Split it in two").click()
+        page.context.set_offline(True)
+        expect(step(page)).to_contain_text("This page keeps trying")
+        run_jobs()
+        page.context.set_offline(False)
+        expect(step(page)).to_contain_text("split off")
+
+
+def test_a_stale_page_says_so_and_taking_back_asks_and_can_be_reversed(browser, server, person):
+    engineer = Reviewing()
+    *_, one, other = sorted(concept["id"] for concept in person.concepts() if concept["origin"] == "extract")
+    with open_page(browser, server, person.user, viewport={"width": 1280, "height": 800}) as page:
+        page.goto(f"/projects/1/review#concept-{one}")
+        expect(page.get_by_role("link", name="Finish")).to_be_in_viewport(ratio=1)
+        [merged] = engineer.make("/merges", concept_ids=[one, other])["concept_ids"]
+        engineer.rate(merged, 0, comment="A sticker")
+        flag(page)
+        expect(page.locator("#refusal")).to_contain_text("has been merged into")
+        expect(page.locator("#stale")).to_be_visible()
+        expect(step(page).get_by_text("Saved", exact=True)).to_be_hidden()
+        assert_accessible(page)
+
+        page.keyboard.press("a")
+        step(page).locator(f"[href='#concept-{merged}']").click()
+        expect(step(page)).to_have_id(f"concept-{merged}")
+        step(page).get_by_text("Not one clear thing?").click()
+        step(page).get_by_role("button", name="Undo the merge").click()
+        expect(page.locator("#question")).to_contain_text("will stop counting")
+        page.get_by_role("button", name="Take it back anyway").click()
+        expect(step(page)).to_have_id(f"concept-{one}")
+
+        page.get_by_role("link", name="Finish").click()
+        step(page).get_by_role("button", name="Bring back").last.click()
+        expect(step(page)).to_have_id(f"concept-{merged}")
+    assert current_decisions()[merged].flagged
 
 
 def test_a_waiting_reviewer_gets_the_new_concepts_by_themselves(browser, server, person):

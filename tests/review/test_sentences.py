@@ -1,4 +1,10 @@
-from conceptloop.app.review.sentences import effect_sentence, outcome_sentence, percent, seen_sentence
+from conceptloop.app.review.sentences import (
+    counted_sentence,
+    effect_sentence,
+    outcome_sentence,
+    percent,
+    seen_sentence,
+)
 from conceptloop.concepts.findings import Effect
 
 TWO = ["defective", "good"]
@@ -28,6 +34,11 @@ def test_shares_start_with_the_largest_and_sum_up_many_classes():
     assert seen_sentence([0.1, 0.9, 0.3, 0.05], MANY) == (
         "Seen in 90% of “patches” images, 30% of “pits” ones, and at most 10% of any other class."
     )
+
+
+def test_a_rare_concept_is_counted_in_photos():
+    assert counted_sentence([1], TWO) == "Seen in 1 photo, labelled “good”."
+    assert counted_sentence([1, 0, 0], TWO) == "Seen in 3 photos: 2 “defective” and 1 “good”."
 
 
 def test_a_few_is_never_rounded_to_none_nor_nearly_all_to_all():

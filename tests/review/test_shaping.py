@@ -7,13 +7,8 @@ from conceptloop.app.review.records import Concept, Mask
 from conceptloop.app.review.schemas import NewSearch
 from conceptloop.worker.jobs.point import marks_of
 from conceptloop.worker.masks import StoredMasks
-from tests.review.helpers import current_decisions
+from tests.review.helpers import current_decisions, largest
 from tests.support.clients import run_jobs
-
-
-def largest(person):
-    """The concept that covers the most of its first example."""
-    return max(person.concepts(), key=lambda c: person.region(c, c["examples"][0]["image_id"]).sum())
 
 
 def held_out(person):
