@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy.orm import Session
 
-from conceptloop.app.accounts.access import is_engineer
 from conceptloop.app.accounts.records import User
+from conceptloop.app.accounts.service import is_engineer
 from conceptloop.app.conditions import sentences as of_conditions
 from conceptloop.app.errors import Forbidden, NotFound
 from conceptloop.app.projects.records import Project

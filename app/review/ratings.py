@@ -6,8 +6,8 @@ from datetime import timedelta
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from conceptloop.app.accounts.access import is_engineer
 from conceptloop.app.accounts.records import User
+from conceptloop.app.accounts.service import is_engineer
 from conceptloop.app.database import now
 from conceptloop.app.errors import Conflict, NotFound
 from conceptloop.app.projects.records import Project
