@@ -10,10 +10,10 @@ export function reopen(id) {
 /** Gives the option that was chosen, or undefined. */
 function ask({ detail, options }) {
   const dialog = document.querySelector("#question");
-  const [row, leave] = [dialog.querySelector(".row"), dialog.querySelector("[value='']")];
+  const [list, cancel] = [dialog.querySelector(".options"), dialog.querySelector("[value='']")];
   const button = ({ label }, value) => Object.assign(document.createElement("button"), { textContent: label, value, className: "danger" });
   dialog.querySelector("p").textContent = detail;
-  row.replaceChildren(...options.map(button), leave);
+  list.replaceChildren(...options.map(button), cancel);
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(options[dialog.returnValue]), { once: true }));
