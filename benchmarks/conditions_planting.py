@@ -57,7 +57,7 @@ PLANTS: dict[str, tuple[str, Plant]] = {
     "harsh": ("contrast", _values(lambda x, _: 0.5 + 1.4 * (x - 0.5))),
     "warm": ("colour", _values(lambda x, _: x * (1.08, 1, 0.88))),
     "green": ("colour", _values(lambda x, _: np.add(x, (0, 0.04, 0)))),
-    "blur": ("sharpness", lambda photo, _: photo.filter(ImageFilter.GaussianBlur(photo.width / 160))),
+    "blur": ("sharpness", lambda photo, _: photo.filter(ImageFilter.GaussianBlur(1))),
     "small": ("sharpness", lambda photo, _: photo.reduce(2).resize(photo.size, Image.Resampling.BILINEAR)),
     "grain": ("noise", _values(lambda x, rng: x + rng.normal(0, 0.03, (*x.shape[:2], 1)))),
     "speckle": ("noise", _values(lambda x, rng: x + rng.normal(0, 0.04, x.shape))),

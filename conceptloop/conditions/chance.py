@@ -9,12 +9,12 @@ _BY_CHANCE = 1e-4  # for each of a dozen levels: one set in a thousand shows a d
 
 
 def levels_differ(levels: np.ndarray, labels: np.ndarray) -> bool:
-    """By Kruskal and Wallis's test on ranks."""
+    """Each class against all others, by its sum of ranks: a test of all at once misses one among many."""
     _, places, ties = np.unique(levels, return_inverse=True, return_counts=True)
     ranks = (ties.cumsum() - ties / 2)[places] - len(levels) / 2
     _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    between = (np.bincount(classes, ranks) ** 2 / sizes).sum()
-    return bool(chdtrc(len(sizes) - 1, (len(levels) - 1) * between / max(ranks @ ranks, 1e-9)) < _BY_CHANCE)
+    variances = sizes * (len(levels) - sizes) / (len(levels) - 1) * max(ranks.var(), 1e-9)
+    return bool(chdtrc(1, (np.bincount(classes, ranks) ** 2 / variances).max()) < _BY_CHANCE / len(sizes))
 
 
 def counts_differ(counts: np.ndarray) -> bool:

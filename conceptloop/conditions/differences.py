@@ -62,10 +62,12 @@ def _causes(
     def without(name: str) -> Levels:
         return {other: left[other] - effects[name][other] for other in PROBES}
 
-    def unexplained(name: str) -> float:
-        return sum(
-            float((_gaps(rest, labels) / scales[other]).sum()) for other, rest in without(name).items()
+    def explained(name: str) -> float:
+        closed = (
+            (_gaps(left[other], labels) - _gaps(rest, labels)).clip(min=0) / scales[other]
+            for other, rest in without(name).items()
         )
+        return float(sum(part.sum() for part in closed))
 
     def remains(name: str) -> bool:
         aspect = candidates[name].aspect
@@ -73,7 +75,7 @@ def _causes(
         return large and _differing(name, left[name], labels) is not None
 
     while waiting := [name for name in candidates if name not in causes and remains(name)]:
-        causes.append(min(waiting, key=unexplained))
+        causes.append(max(waiting, key=explained))
         left = without(causes[-1])
     return causes
 

@@ -30,6 +30,7 @@ class Compression(Probe):
     aspects = (Aspect("less compressed", "more compressed", 0.04),)
     size: Size  # at which the worst training photos were compressed
     factor: float
+    clean: Tensor  # the level below which a picture is not one of those
 
     def measure(self, pictures: Tensor) -> Tensor:
         light = luma(pictures)[:, 0]
@@ -53,13 +54,14 @@ class Compression(Probe):
         worst = probe.seen[order[-math.ceil(2.5 * WORST * len(order)) :]].mean(0)
         clean = order[: len(order) // 2 + 1][torch.randperm(len(order) // 2 + 1)[:_TRIED]]
         probe.size, probe.factor = self._imitate(torch.cat(list(parts))[clean], worst)
+        probe.clean = 0.5 * self.levels(worst[None])[0, 0]
         return probe
 
     def even_out(self, pictures: Tensor) -> Tensor:
-        # The shift in brightness puts a photo that was compressed before on new steps too.
-        shift = uniform(pictures, -0.03, 0.03)
-        factor = self.factor * uniform(pictures, 0.8, 1.25)
-        return _compressed(pictures + shift, self.size, factor)
+        """Leaves a compressed picture as it is, since compressing twice shows."""
+        level = self.levels(self.measure(pictures))[..., None, None]
+        compressed = _compressed(pictures, self.size, self.factor * uniform(pictures, 0.8, 1.25))
+        return torch.where(level < self.clean, compressed, pictures)
 
     def spread(self, pictures: Tensor) -> Tensor:
         """On a shifted grid the blocks' edges are small coefficients. Drops those, and adds fine grain."""

@@ -4,8 +4,12 @@ The difference between two profiles is then the filter that takes one to the oth
 the focus, from a smoothing camera or from enlarging a small photo.
 """
 
+from collections.abc import Sequence
+from typing import Self
+
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from conceptloop.conditions.filters import bands, dct, frequencies, inverse_dct
 from conceptloop.conditions.probe import STEP, WORST, Aspect, Probe, luma, stored, uniform
@@ -13,11 +17,12 @@ from conceptloop.conditions.probe import STEP, WORST, Aspect, Probe, luma, store
 _BANDS = 10
 _LOWEST, _HIGHEST = 0.05, 0.5  # cycles per pixel
 _ROUNDING = STEP**2 / 12  # the power of the noise that storing a picture adds
-_MOST_GAIN = 2.5  # as a log
+_LOST = 1.6  # a band in which the blurred class has this much less power, as a log, has a fifth left
 
 
 class Sharpness(Probe):
     aspects = (Aspect("more blurred", "sharper", 0.2),)
+    donors: Tensor  # grey training pictures
 
     def measure(self, pictures: Tensor) -> Tensor:
         frequency = frequencies(*pictures.shape[2:], pictures)
@@ -33,21 +38,36 @@ class Sharpness(Probe):
         return (self.levels(target) <= self.levels(source))[:, 0]
 
     def move(self, pictures: Tensor, source: Tensor, target: Tensor) -> Tensor:
-        return stored(_filtered(pictures, ((target - source) / 2).cummin(1).values))
+        return stored(_filtered(pictures, ((target - source) / 2).cummin(1).values.exp()))
+
+    def fitted(self, parts: Sequence[Tensor], gap: Tensor) -> Self:
+        probe = super().fitted(parts, gap)
+        probe.donors = torch.cat([luma(part) for part in parts])
+        return probe
 
     def even_out(self, pictures: Tensor) -> Tensor:
-        return self.move(pictures, self.measure(pictures), self.seen.quantile(WORST, 0))
+        """Keeps the bands that survive the blur, at a drawn strength, and fills the others with stand-ins.
 
-    def spread(self, pictures: Tensor) -> Tensor:
-        # The sharp end is where the model learned its shortcut, so it is drawn more often.
-        one, other = self.draw(len(pictures)), self.draw(len(pictures))
-        target = torch.where(self.levels(one) > self.levels(other), one, other)
-        grainy = pictures + STEP * uniform(pictures, 0, 0.4) * torch.randn_like(pictures[:, :1])
-        gain = ((target - self.measure(grainy)) / 2).clamp(max=_MOST_GAIN)
-        light = luma(grainy)  # sharpened colours would be only noise
-        return (grainy - light + _filtered(light, gain)).clamp_(0, 1)
+        What a blurred photo has in those is the work of its camera or its enlarging, which no filter imitates.
+        One stand-in is another picture's fine detail, real or not. The other comes from steepened edges.
+        """
+        lost = (self.gap.cummax(0).values > _LOST).float()
+        lost[-1] = 1  # whatever the gap says, since noise may have filled it
+        blurred = self.move(pictures, self.measure(pictures), self.seen.quantile(WORST, 0))
+        gain = ((self.draw(len(pictures)) - self.measure(blurred)) / 2).clamp(-_LOST, _LOST)
+        kept = _filtered(blurred, gain.exp() * (1 - lost))
+        other = self.donors[torch.randint(len(self.donors), (len(pictures),), device=pictures.device)]
+        other = other * uniform(pictures, -0.5, 1.5).clamp(0, 1)
+        stand_ins = other + _steepened(luma(kept)) * uniform(pictures, -0.3, 1.3).clamp(min=0)
+        return stored(kept + _filtered(stand_ins, lost.expand_as(gain)))
 
 
-def _filtered(pictures: Tensor, log_gain: Tensor) -> Tensor:
+def _steepened(light: Tensor) -> Tensor:
+    """Each pixel goes towards the darkest or the brightest one around it, whichever is nearer."""
+    high, low = (sign * functional.max_pool2d(sign * light, 3, 1, 1) for sign in (1, -1))
+    return low + (high - low) * torch.sigmoid(10 * ((light - low) / (high - low + 1e-6) - 0.5))
+
+
+def _filtered(pictures: Tensor, gain: Tensor) -> Tensor:
     weights = bands(frequencies(*pictures.shape[2:], pictures), _LOWEST, _HIGHEST, _BANDS)
-    return inverse_dct(dct(pictures) * torch.tensordot(log_gain, weights, 1).exp_()[:, None])
+    return inverse_dct(dct(pictures) * torch.tensordot(gain, weights, 1)[:, None])
