@@ -13,12 +13,13 @@ from conceptloop.images.alignment import SIDE, mismatch, sample, standardised, w
 
 # A copy has at most this share of the mismatch that the photo has with those that are merely alike. No fixed
 # bound could serve: two castings differ less than a steel texture does from its own JPEG.
-_STANDS_OUT = 0.15
+_STANDS_OUT = 0.25
+_MOST_MISMATCH = 0.15  # where nothing is alike; X-rays of two people come down to about this
 _SUSPECTS = 3  # a photo's nearest neighbours
-_MERELY_ALIKE = (15, 23, 31)  # ranks among its neighbours, far enough down to be past its copies
+_MERELY_ALIKE = (47, 63)  # ranks among its neighbours, far enough down to be past its copies
 _COARSE, _LENGTH = 14, 48  # a descriptor is made from this many samples a side, and has this many numbers
 _TAUGHT, _MOST_CUT = 1024, 0.1  # crops from which it is learned, and the share that they lose on a side
-_CELL, _PROBED = 250, 8  # photos in a cell of the index, and cells that are searched for each photo
+_CELL, _PROBED = 250, 16  # photos in a cell of the index, and cells that are searched for each photo
 _BATCH = 64
 _MIRRORS = tuple(np.s_[..., ::down, ::across] for down in (1, -1) for across in (1, -1))
 
@@ -26,7 +27,7 @@ _MIRRORS = tuple(np.s_[..., ::down, ::across] for down in (1, -1) for across in 
 def thumbnail(picture: np.ndarray) -> np.ndarray:
     """All that is needed of a uint8 `[H, W, 3]` picture."""
     grey = Image.fromarray(picture).convert("L")
-    return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.HAMMING))
+    return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
 
 
 def find_lookalikes(thumbnails: Sequence[np.ndarray], *, known: int = 0) -> list[tuple[int, int]]:
@@ -41,14 +42,21 @@ def find_lookalikes(thumbnails: Sequence[np.ndarray], *, known: int = 0) -> list
     pairs[:, :2].sort(1)
     pairs = np.unique(pairs[(pairs[:, 0] >= 0) & (pairs[:, 1] >= known)], axis=0)
     apart = _mismatches(thumbnails, pairs)
-    pairs, apart = pairs[apart <= _STANDS_OUT], apart[apart <= _STANDS_OUT]
+    pairs, apart = pairs[apart <= _MOST_MISMATCH], apart[apart <= _MOST_MISMATCH]
+    if len(pairs):
+        pairs = pairs[apart <= _STANDS_OUT * _usual_mismatch(thumbnails, neighbours, pairs) + 1e-4]
+    return sorted({(first, second) for first, second, _ in pairs.tolist()})
 
+
+def _usual_mismatch(
+    thumbnails: Sequence[np.ndarray], neighbours: np.ndarray, pairs: np.ndarray
+) -> np.ndarray:
+    """For each pair, how much its photos differ from those that are merely alike."""
     photos, places = np.unique(pairs[:, :2], return_inverse=True)
-    ranks = np.minimum(_MERELY_ALIKE, np.arange(-len(_MERELY_ALIKE), 0) + len(thumbnails) - 1).clip(_SUSPECTS)
-    usual = _mismatches(thumbnails, _pairs(neighbours, photos, ranks))
-    usual = usual.reshape(-1, len(ranks))[places].reshape(-1, 2 * len(ranks))
-    copies = apart <= _STANDS_OUT * np.sort(usual, 1)[:, 1] + 1e-4  # not the least, which may be a copy too
-    return sorted({(first, second) for first, second, _ in pairs[copies].tolist()})
+    ranks = np.minimum(_MERELY_ALIKE, [len(thumbnails) // 6, len(thumbnails) // 5]).clip(_SUSPECTS)
+    usual = _mismatches(thumbnails, _pairs(neighbours, photos, ranks)).reshape(len(photos), -1)
+    # A failed alignment makes a photo seem far from all, so the set's closer pairs also bound it.
+    return np.minimum(np.median(usual[places].reshape(len(pairs), -1), 1), np.quantile(usual, 0.1))
 
 
 def _pairs(neighbours: np.ndarray, photos: np.ndarray, ranks: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -94,12 +102,12 @@ def _learn(thumbnails: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     centre = photos.mean(0)
     within = changes.T.astype(np.float64) @ changes
     between = (photos - centre).T.astype(np.float64) @ (photos - centre)
+    # Shrunk, since a small set shows only some of the ways in which a crop can differ.
     within += (0.05 * np.trace(within) / len(within) + 1e-6) * np.eye(len(within))
     whitening = np.linalg.inv(np.linalg.cholesky(within)).T
     spread, axes = np.linalg.eigh(whitening.T @ between @ whitening)
-    return centre, (whitening @ axes[:, -_LENGTH:] * (spread[-_LENGTH:].clip(0) + 1) ** -0.25).astype(
-        np.float32
-    )
+    weights = (spread[-_LENGTH:].clip(0) + 1) ** -0.25  # so that the first few directions do not decide alone
+    return centre, (whitening @ axes[:, -_LENGTH:] * weights).astype(np.float32)
 
 
 def _neighbours(descriptors: np.ndarray) -> np.ndarray:
