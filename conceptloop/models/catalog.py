@@ -5,9 +5,11 @@ import importlib.util
 import inspect
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import timm
@@ -20,8 +22,12 @@ from conceptloop.errors import Refusal
 from conceptloop.images.entries import some
 from conceptloop.images.framing import Size
 from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, Values, is_factory
+from conceptloop.runtime.device_errors import is_device_error
 
 LIBRARIES = ("torchvision", "timm")
+# torchvision's pretrained weights for these switch on an input transform that leaves no trace in a file.
+_TRANSFORMING = ("googlenet", "inception_v3")
+TRANSFORMED, _PLAIN = ".transform_input", ".plain"
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,15 @@ def knows(library: str, name: str) -> bool:
     """Only listed names get through: timm would also take a path, or an address to download from."""
     if library == "timm" and "." in name:
         return name in timm.list_pretrained()
-    return name in names(library)
+    return name in names(library) or any(
+        f"{library}:{name}" in variants(f"torchvision:{bare}") for bare in _TRANSFORMING
+    )
+
+
+def variants(arch: str) -> list[str]:
+    """The networks that a name leaves open, under names that do not."""
+    library, _, name = arch.partition(":")
+    return [arch + TRANSFORMED, arch + _PLAIN] if library == "torchvision" and name in _TRANSFORMING else [arch]
 
 
 def unknown(arch: str) -> str:
@@ -65,7 +79,9 @@ def unknown(arch: str) -> str:
 def usual(arch: str) -> Usual:
     library, _, name = arch.partition(":")
     if library != "timm":
-        return Usual(size=(299, 299)) if name == "inception_v3" else Usual()
+        if library == "transformers" and name.startswith(("ViT", "Beit", "Siglip", "MobileNet")):
+            return Usual(mean=(0.5,) * 3, std=(0.5,) * 3)
+        return Usual(size=(299, 299)) if name.startswith("inception_v3") else Usual()
     config = timm.get_pretrained_cfg(name)
     return Usual(tuple(config.input_size[1:]), tuple(config.mean), tuple(config.std))  # type: ignore[arg-type,union-attr]
 
@@ -84,6 +100,9 @@ def construct(
         module, call = "timm", "timm.create_model"
         network = timm.create_model(name, pretrained=download, **options)
     else:
+        name = name.partition(".")[0]
+        if name in _TRANSFORMING:
+            options |= {"transform_input": arch.endswith(TRANSFORMED), "init_weights": False}
         if size and name.startswith("vit_"):
             options["image_size"] = size[0]
         module, call = "torchvision", "torchvision.models.get_model"
@@ -109,22 +128,42 @@ class _Hollow(TorchFunctionMode):
 def _from_factory(arch: str, outputs: int) -> tuple[nn.Module, list[str]]:
     file, _, function = arch.rpartition(":")
     path = Path(file)
-    spec = importlib.util.spec_from_file_location(f"conceptloop_factory_{path.stem}", path)
-    if not (path.is_file() and spec and spec.loader):
+    if not path.is_file():
         raise Refusal(f"There is no file {path} on the worker's host.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.parent))  # so that it can import its neighbours, as when run as a script
     try:
-        spec.loader.exec_module(module)
-        factory = getattr(module, function)
-        count = inspect.signature(factory).parameters.get("num_classes")
-        options = {"num_classes": outputs} if count and count.default is count.empty else {}
-        network = factory(**options)
+        with _imported(path.resolve()) as (name, module):
+            factory = getattr(module, function)
+            count = inspect.signature(factory).parameters.get("num_classes")
+            options = {"num_classes": outputs} if count and count.default is count.empty else {}
+            network = factory(**options)
     except Exception as error:
+        if is_device_error(error):
+            raise
         raise Refusal(f"The factory {arch} failed: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(str(path.parent))
     if not isinstance(network, nn.Module):
         raise Refusal(f"The factory {arch} must return an nn.Module, not {type(network).__name__}.")
     arguments = ", ".join(f"{key}={value}" for key, value in options.items())
-    return network, [f"from {path.stem} import {function}", f"model = {function}({arguments})"]
+    return network, [f"from {name} import {function}", f"model = {function}({arguments})"]
+
+
+@contextmanager
+def _imported(path: Path) -> Iterator[tuple[str, ModuleType]]:
+    """A file's module, which can import its neighbours as a script can, and its package as a module can."""
+    root = path.parent.parent  # a package needs no __init__.py
+    while (root / "__init__.py").is_file() and root != root.parent:
+        root = root.parent
+    parts = path.relative_to(root).with_suffix("").parts
+    packaged = (path.parent / "__init__.py").is_file()
+    package = ".".join(parts[:-1]) if all(part.isidentifier() for part in parts[:-1]) else ""
+    spec = importlib.util.spec_from_file_location(f"{package}.{path.stem}_factory".lstrip("."), path)
+    assert spec and spec.loader
+    search = sys.path[:]
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # The folder above a mere script comes last, as whatever lies there must not hide an installed library.
+    sys.path[:] = [str(root), str(path.parent), *search] if packaged else [str(path.parent), *search, str(root)]
+    importlib.invalidate_caches()
+    try:
+        spec.loader.exec_module(module)
+        yield ".".join(parts) if packaged else path.stem, module
+    finally:
+        sys.path[:] = search

@@ -1,49 +1,60 @@
-"""Whether weights fit an architecture, allowing for the two changes that users make to one:
-another number of input channels, and another head."""
+"""Whether weights fit an architecture, allowing for the changes that users make to one: another number of
+input channels, another head, fewer auxiliary heads, and a module around the backbone and its head."""
 
 import math
 import re
-from dataclasses import dataclass
+from collections import Counter, OrderedDict
+from dataclasses import dataclass, replace
 
 from torch import nn
 
 from conceptloop.images.entries import plural
 from conceptloop.images.framing import Size
 from conceptloop.models.catalog import skeleton
+from conceptloop.models.heads import Head, Shapes, read_head
+from conceptloop.models.spec import Activation
 from conceptloop.models.weights import Tensors
 
-Shapes = dict[str, tuple[int, ...]]
+Auxiliaries = tuple[tuple[str, Head | None], ...]  # by path: its new last layer, or None if it is gone
 
 _ANY = 12_347  # a number of outputs that no layer has otherwise, so that the head stands out
-
-
-@dataclass(frozen=True)
-class Dense:
-    inputs: int
-    outputs: int
-    bias: bool
+_AUXILIARY = ("AuxLogits", "aux1", "aux2")  # Inception's and GoogLeNet's
 
 
 @dataclass(frozen=True)
 class Fit:
     arch: str
-    outputs: int
+    outputs: int  # to build the architecture with
     stem: tuple[str, int, bool] | None  # the first convolution's path, channels and bias, if changed
-    head: (
-        tuple[str, dict[int | None, Dense]] | None
-    )  # its path, and its layers by place; None is no Sequential
+    head: tuple[str, Head] | None  # the path of the layer that it replaces, which is empty if it follows it
+    auxiliaries: Auxiliaries = ()
+    wrapper: tuple[str, str] | None = None  # the names of the backbone and of the head beside it
 
-    def apply(self, network: nn.Module) -> list[str]:
-        """Makes the changes, and returns them as lines of Python."""
+    @property
+    def head_path(self) -> str:
+        return self.wrapper[1] if self.wrapper else self.head[0] if self.head else ""
+
+    def apply(self, network: nn.Module, activation: Activation = "relu") -> tuple[nn.Module, list[str]]:
+        """The changed network, and the changes as lines of Python."""
         changes: dict[str, nn.Module] = {}
         if self.stem:
             path, channels, bias = self.stem
             changes[path] = _with_channels(network.get_submodule(path), channels, bias)
-        if self.head:
-            changes[self.head[0]] = _head(self.head[1])
+        changes |= {path: head.build(activation) for path, head in self.auxiliaries if head}
+        head = self.head[1].build(activation) if self.head else nn.Identity()
+        if self.head and self.head[0]:
+            changes[self.head[0]] = nn.Identity() if self.wrapper else head
         for path, module in changes.items():
             network.set_submodule(path, module)
-        return [f'model.set_submodule("{path}", {as_code(module)})' for path, module in changes.items()]
+        code = [f'model.set_submodule("{path}", {as_code(module)})' for path, module in changes.items()]
+        for name in (name for name, kept in self.auxiliaries if not kept):
+            setattr(network, name, None)
+            network.aux_logits = False  # type: ignore[assignment]
+            code.append(f"model.{name}, model.aux_logits = None, False")
+        if self.wrapper:
+            network = nn.Sequential(OrderedDict(zip(self.wrapper, (network, head), strict=True)))
+            code.append(f"model = {_sequence(dict(zip(self.wrapper, ('model', as_code(head)), strict=True)))}")
+        return network, code
 
 
 @dataclass(frozen=True)
@@ -64,11 +75,50 @@ def fit(arch: str, given: Shapes, size: Size | None) -> Fit | Misfit:
         network = skeleton(arch, outputs=_ANY, size=size)
     except Exception as error:  # each architecture has its own way to object to a size
         return Misfit(f"it cannot be built ({error})", 0)
+    plain, names = _fit_network(arch, network, given), wrapper_names(given)
+    if isinstance(plain, Fit) or names is None:
+        return plain
+    wrapped = _fit_wrapped(arch, network, given, names)
+    return wrapped if isinstance(wrapped, Fit) or wrapped.likeness > plain.likeness else plain
+
+
+def _fit_wrapped(arch: str, network: nn.Module, given: Shapes, names: tuple[str, str]) -> Fit | Misfit:
+    inner, outer = (_under(given, name) for name in names)
+    result = _fit_network(arch, network, inner)
+    if isinstance(result, Fit):  # the backbone kept its own last layer
+        head = read_head(outer, result.outputs)
+        if head is None or result.head:
+            return Misfit(f"“{names[1]}” is no head for the outputs of “{names[0]}”", 1)
+        return replace(result, head=("", replace(head, after_linear=True)), wrapper=names)
+    for path in _head_paths(network, shapes_of(network.state_dict())):
+        moved = _fit_network(arch, network, inner | {f"{path}.{key}": shape for key, shape in outer.items()})
+        if isinstance(moved, Fit) and not _under(inner, path):
+            inputs = next(iter(_under(shapes_of(network.state_dict()), path).values()))[-1]
+            if head := read_head(outer, inputs):
+                return replace(moved, head=(path, head), wrapper=names)
+    return result
+
+
+def wrapper_names(given: Shapes) -> tuple[str, str] | None:
+    """The two parts of what may be a module around a backbone and a head."""
+    tops = Counter(key.partition(".")[0] for key in given)
+    if len(tops) != 2 or not all(name.isidentifier() or name.isdecimal() for name in tops):
+        return None
+    (backbone, _), (head, _) = tops.most_common()
+    return backbone, head
+
+
+def backbone_of(given: Shapes) -> Shapes:
+    names = wrapper_names(given)
+    return _under(given, names[0]) if names else given
+
+
+def _fit_network(arch: str, network: nn.Module, given: Shapes) -> Fit | Misfit:
     expected = shapes_of(network.state_dict())
     stem = _fit_stem(network, expected, given)
+    auxiliaries = _fit_auxiliaries(network, expected, given)
     outputs, head = _fit_head(network, expected, given)
-    expected = {key: tuple(outputs if n == _ANY else n for n in shape) for key, shape in expected.items()}
-    return compare(expected, given) or Fit(arch, outputs, stem, head)
+    return compare(_with_outputs(expected, outputs), given) or Fit(arch, outputs, stem, head, auxiliaries)
 
 
 def compare(expected: Shapes, given: Shapes) -> Misfit | None:
@@ -90,6 +140,7 @@ def compare(expected: Shapes, given: Shapes) -> Misfit | None:
 
 def trained_size(given: Shapes) -> Size | None:
     """The input size that a vision transformer's position embedding was made for."""
+    given = given | backbone_of(given)
     for positions, patch in (("encoder.pos_embedding", "conv_proj"), ("pos_embed", "patch_embed.proj")):
         if len(given.get(positions, ())) == 3 and len(given.get(f"{patch}.weight", ())) == 4:
             side = math.isqrt(given[positions][1]) * given[f"{patch}.weight"][-1]
@@ -99,8 +150,16 @@ def trained_size(given: Shapes) -> Size | None:
 
 def as_code(module: nn.Module) -> str:
     if isinstance(module, nn.Sequential):
-        return f"nn.Sequential({', '.join(map(as_code, module))})"
+        return _sequence({name: as_code(child) for name, child in module.named_children()})
+    if isinstance(module, nn.BatchNorm1d | nn.LayerNorm):
+        return f"nn.{type(module).__name__}({len(module.weight)})"
     return f"nn.{module!r}"
+
+
+def _sequence(parts: dict[str, str]) -> str:
+    if list(parts) == [str(place) for place in range(len(parts))]:
+        return f"nn.Sequential({', '.join(parts.values())})"
+    return f"nn.Sequential(OrderedDict([{', '.join(f'({name!r}, {code})' for name, code in parts.items())}]))"
 
 
 def _fit_stem(network: nn.Module, expected: Shapes, given: Shapes) -> tuple[str, int, bool] | None:
@@ -117,70 +176,65 @@ def _fit_stem(network: nn.Module, expected: Shapes, given: Shapes) -> tuple[str,
     return path, have[1], bias in given
 
 
-def _fit_head(
-    network: nn.Module, expected: Shapes, given: Shapes
-) -> tuple[int, tuple[str, dict[int | None, Dense]] | None]:
-    """The number of outputs, and the head to put in, for which `expected` is changed."""
-    last = next((key for key in reversed(expected) if expected[key][:1] == (_ANY,)), "").rpartition(".")[0]
+def _fit_auxiliaries(network: nn.Module, expected: Shapes, given: Shapes) -> Auxiliaries:
+    """Changes `expected` for auxiliary heads that are gone, or that kept another number of outputs."""
+    found = []
+    for name in _AUXILIARY:
+        wanted = _under(expected, name)
+        if wanted and not _under(given, name):
+            found.append((name, None))
+            for key in wanted:
+                del expected[f"{name}.{key}"]
+        elif last := _last_layer(wanted):
+            path = f"{name}.{last}"
+            if head := read_head(_under(given, path), expected[f"{path}.weight"][1]):
+                found.append((path, head))
+                _swap(expected, given, path)
+    return tuple(found)
+
+
+def _last_layer(expected: Shapes) -> str:
+    return next((key for key in reversed(expected) if expected[key][:1] == (_ANY,)), "").rpartition(".")[0]
+
+
+def _head_paths(network: nn.Module, expected: Shapes) -> list[str]:
+    """What users replace: the last layer, or the `Sequential` around it."""
+    last = _last_layer(expected)
     parent = last.rpartition(".")[0]
-    paths = [last, parent] if isinstance(network.get_submodule(parent), nn.Sequential) and parent else [last]
-    own = given.get(f"{last}.weight", ())
-    outputs = own[0] if own else 0
+    return [last, parent] if parent and isinstance(network.get_submodule(parent), nn.Sequential) else [last]
+
+
+def _fit_head(network: nn.Module, expected: Shapes, given: Shapes) -> tuple[int, tuple[str, Head] | None]:
+    """The number of outputs, and the head to put in, for which `expected` is changed."""
+    paths = _head_paths(network, expected)
+    outputs = next(iter(given.get(f"{paths[0]}.weight", ())), 0)
     whole = _under(expected, paths[-1])
-    if {key: tuple(outputs if n == _ANY else n for n in whole[key]) for key in whole} == _under(
-        given, paths[-1]
-    ):
+    if _with_outputs(whole, outputs) == _under(given, paths[-1]):
         return outputs, None
     for path in paths:
-        old, new = _under(expected, path), _under(given, path)
-        layers = _dense_layers(new)
-        inputs = next(iter(old.values()), ())[1:]
-        rest_fits = all(
-            given.get(f"{paths[-1]}.{key}") == whole[key]
-            for key in whole
-            if not f"{paths[-1]}.{key}".startswith(f"{path}.")
-        )
-        if layers and rest_fits and (next(iter(layers.values())).inputs,) == inputs:
-            for key in old:
-                del expected[f"{path}.{key}"]
-            expected |= {f"{path}.{key}": shape for key, shape in new.items()}
-            return [*layers.values()][-1].outputs, (path, layers)
+        kept = (f"{paths[-1]}.{key}" for key in whole if not f"{paths[-1]}.{key}".startswith(f"{path}."))
+        inputs = next(iter(_under(expected, path).values()), ())[1:]
+        if len(inputs) == 1 and all(given.get(key) == expected[key] for key in kept):
+            if head := read_head(_under(given, path), inputs[0]):
+                _swap(expected, given, path)
+                return head.outputs, (path, head)
     return outputs, None
+
+
+def _swap(expected: Shapes, given: Shapes, path: str) -> None:
+    for key in _under(expected, path):
+        del expected[f"{path}.{key}"]
+    expected |= {f"{path}.{key}": shape for key, shape in _under(given, path).items()}
+
+
+def _with_outputs(shapes: Shapes, outputs: int) -> Shapes:
+    return {key: tuple(outputs if n == _ANY else n for n in shape) for key, shape in shapes.items()}
 
 
 def _under(shapes: Shapes, path: str) -> Shapes:
     return {
         key.removeprefix(f"{path}."): shape for key, shape in shapes.items() if key.startswith(f"{path}.")
     }
-
-
-def _dense_layers(shapes: Shapes) -> dict[int | None, Dense] | None:
-    """The shapes as one linear layer or a chain of them, if they are that."""
-    if not all(re.fullmatch(r"(\d\.)?(weight|bias)", key) for key in shapes):
-        return None
-    layers: dict[int | None, Dense] = {}
-    accounted: Shapes = {}
-    for key in sorted(key for key in shapes if key.endswith("weight") and len(shapes[key]) == 2):
-        outputs, inputs = accounted[key] = shapes[key]
-        bias = key.replace("weight", "bias")
-        if bias in shapes:
-            accounted[bias] = (outputs,)
-        layers[None if key == "weight" else int(key[0])] = Dense(inputs, outputs, bias in shapes)
-    chain = list(layers.values())
-    linked = all(first.outputs == second.inputs for first, second in zip(chain, chain[1:], strict=False))  # noqa: RUF007
-    return layers if accounted == shapes and linked and (len(layers) == 1 or None not in layers) else None
-
-
-def _head(layers: dict[int | None, Dense]) -> nn.Module:
-    """Layers without weights leave no trace in a file. The first after a linear one is taken for a ReLU,
-    and the others for dropout, which does nothing to a prediction."""
-    linear = {place: nn.Linear(each.inputs, each.outputs, each.bias) for place, each in layers.items()}
-    if None in linear:
-        return linear[None]
-    places = range(max(place or 0 for place in linear) + 1)
-    return nn.Sequential(
-        *(linear.get(place) or (nn.ReLU() if place - 1 in linear else nn.Identity()) for place in places)
-    )
 
 
 def _with_channels(conv: nn.Module, channels: int, bias: bool) -> nn.Module:

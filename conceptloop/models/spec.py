@@ -1,7 +1,8 @@
 """All that is needed, besides the weights, to rebuild and feed a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from conceptloop.errors import Refusal
 from conceptloop.images.framing import Framing, Size
@@ -10,8 +11,10 @@ Values = tuple[float, ...]  # one for each input channel
 
 # Between the layers of a replaced head. Having no weights, it leaves no trace in a file.
 Activation = Literal[
-    "relu", "gelu", "silu", "leaky_relu", "elu", "hardswish", "mish", "tanh", "sigmoid", "none"
+    "relu", "relu_before_norm", "gelu", "silu", "leaky_relu", "elu", "hardswish", "mish", "tanh", "sigmoid", "none"
 ]
+
+POOR = 0.8  # a mean accuracy over the classes under which a model is more likely fed wrongly than that bad
 
 HUB = "hf-hub:"  # before the id of a model on the Hugging Face Hub
 
@@ -40,10 +43,40 @@ class ModelSpec:
     def size(self) -> Size:
         return self.framing.size
 
+    def in_output_order(self, classes: Sequence[str]) -> list[str]:
+        return [classes[self.order.index(at)] for at in range(len(classes))] if self.order else list(classes)
+
     @property
     def name(self) -> str:
         """The architecture as people say it, without its library or folder."""
         return self.arch.rpartition("/")[2] if is_factory(self.arch) else self.arch.partition(":")[2]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stated:
+    """What a model's files say of it."""
+
+    arch: str | None = None
+    activation: Activation | None = None
+    classes: tuple[str, ...] = ()
+    framing: Framing | None = None
+    mean: Values | None = None
+    std: Values | None = None
+    config: str = ""
+    processor: str = ""  # only if it does exactly what `framing`, `mean` and `std` say
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def by(cls, spec: ModelSpec) -> "Stated":
+        return cls(
+            arch=spec.arch,
+            activation=spec.activation or "relu",
+            framing=spec.framing,
+            mean=spec.mean,
+            std=spec.std,
+            config=spec.config,
+            processor=spec.processor,
+        )
 
 
 def is_factory(arch: str) -> bool:
@@ -60,6 +93,12 @@ class Fix:
     mean: Values
     std: Values
     accuracy: float  # with them, on a sample
+    changed: tuple[str, ...] = ("classes", "size", "resize", "interpolation", "window", "mean", "std")
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """The settings that differ from the model's present ones, by name."""
+        return {name: getattr(self if hasattr(self, name) else self.framing, name) for name in self.changed}
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from functools import cache
 import timm
 import torchvision
 
+from conceptloop.images.framing import Size
 from conceptloop.models.catalog import LIBRARIES, names
-from conceptloop.models.fitting import Fit, Misfit, Shapes, fit, trained_size
+from conceptloop.models.fitting import Fit, Misfit, backbone_of, fit, trained_size
+from conceptloop.models.heads import Shapes
 
 _ALIKE = 0.2  # members of one family share at least this much of their key names
 _COMMON = re.compile(
     r"resnet\d|densenet\d|efficientnet(_b|v2)|mobilenet(_?v\d)|convnext_|vgg|regnet|vit_|swin_"
 )
-# Their pretrained weights switch on an input transform that leaves no trace in the file.
-_NEVER_SUGGESTED = ("googlenet", "inception_v3")
 
 
 def suggest(given: Shapes) -> Fit | None:
@@ -46,6 +46,18 @@ def suggest(given: Shapes) -> Fit | None:
     return None
 
 
+def twins(found: Fit, given: Shapes, size: Size) -> list[str]:
+    """timm's variants of an architecture that have the same shapes, as `tf_efficientnet_b0` has."""
+    library, _, name = found.arch.partition(":")
+    words = set(name.split("_"))
+    alike = (f"timm:{other}" for other in names("timm") if words < set(other.split("_")))
+    return [
+        arch
+        for arch in sorted(alike, key=_plainness)
+        if library == "timm" and isinstance(fit(arch, given, size), Fit)
+    ]
+
+
 def _first_fit(results: Iterable[Fit | Misfit]) -> Fit | None:
     return next((result for result in results if isinstance(result, Fit)), None)
 
@@ -73,13 +85,12 @@ def _is_common(arch: str) -> bool:
 
 def _torchvision_members() -> Iterator[tuple[str, str]]:
     for name in names("torchvision"):
-        if name not in _NEVER_SUGGESTED:
-            yield torchvision.models.get_model_builder(name).__module__.rpartition(".")[2], name
+        yield torchvision.models.get_model_builder(name).__module__.rpartition(".")[2], name
 
 
 def _timm_members(given: Shapes) -> Iterator[tuple[str, str]]:
     """timm records each model's first and last layer, which rules most of them out without building them."""
-    tops = {key.partition(".")[0] for key in given}
+    tops, backbone = {key.partition(".")[0] for key in given}, backbone_of(given)
     for name in names("timm"):
         config = timm.get_pretrained_cfg(name)
         if config and config.first_conv and config.classifier:
@@ -87,5 +98,6 @@ def _timm_members(given: Shapes) -> Iterator[tuple[str, str]]:
                 layer if isinstance(layer, str) else layer[0]
                 for layer in (config.first_conv, config.classifier)
             )
-            if f"{first}.weight" in given and last.partition(".")[0] in tops:
+            bare = f"{first}.weight" in given and last.partition(".")[0] in tops
+            if bare or (backbone is not given and f"{first}.weight" in backbone):
                 yield timm.models.model_entrypoint(name).__module__.rpartition(".")[2], name
