@@ -21,9 +21,17 @@ from conceptloop.app.projects.pictures import pictures_key
 from conceptloop.app.projects.records import Image, Model, Project
 from conceptloop.app.settings import settings
 from conceptloop.images.framing import Size
-from conceptloop.models import catalog
-from conceptloop.models.networks import load_network, new_network, shaped_like
-from conceptloop.models.spec import ModelSpec, is_factory
+from conceptloop.models import catalog, folders
+from conceptloop.models.networks import (
+    Built,
+    classifier_of,
+    from_config,
+    load_network,
+    new_network,
+    shaped_like,
+    tried,
+)
+from conceptloop.models.spec import HUB, ModelSpec, Stated, is_factory
 from conceptloop.models.weights import Tensors, read_checkpoint, to_safetensors
 from conceptloop.runtime.classifier import Classifier
 from conceptloop.runtime.data import Dataset
@@ -97,12 +105,17 @@ def dataset_of(size: Size, images: Sequence[Located]) -> Dataset:
 
 
 def load_classifier(model: Model, device: Device) -> Classifier:
+    """It takes pictures of any size, and gives its logits in the order of the project's classes."""
     spec = model.spec
-    tensors = safetensors.torch.load(cache.read(model.weights_key))
-    built = load_network(spec.arch, tensors, size=spec.size, classes=max(2, spec.outputs))
-    return Classifier(
-        built.network, mean=spec.mean, std=spec.std, target=spec.target, order=spec.order, size=spec.size
-    ).to(_device(device))
+    built = load_network(
+        spec.arch,
+        _tensors(model),
+        size=spec.size,
+        classes=max(2, spec.outputs),
+        activation=spec.activation,
+        config=spec.config,
+    )
+    return classifier_of(built.network, spec).to(_device(device))
 
 
 def new_classifier(
@@ -110,32 +123,45 @@ def new_classifier(
 ) -> tuple[Classifier, ModelSpec]:
     """A model that can take the teacher's place: it is fed alike, and in the teacher's own architecture it
     also has the teacher's head and channels. Seed torch first, for the same start in every attempt."""
-    spec = teacher.spec
-    start = pretrained and pretrained_for(arch)
-    built = new_network(arch, size=spec.size, classes=max(2, spec.outputs), pretrained=start)
-    if arch == spec.arch and not is_factory(arch):
-        built = shaped_like(built, safetensors.torch.load(cache.read(teacher.weights_key)))
+    spec, classes = teacher.spec, max(2, teacher.spec.outputs)
+    if arch == spec.arch and spec.config:
+        if pretrained:
+            raise Refusal(
+                f"No pretrained weights go by the name {spec.name}. Name some on the Hugging Face Hub, as "
+                f"{HUB}owner/name, or train from scratch."
+            )
+        built = from_config(spec.config, None, size=spec.size)
+    else:
+        built, _ = new_start(arch, size=spec.size, classes=classes, pretrained=pretrained)
+        if arch == spec.arch and not is_factory(arch):
+            built = shaped_like(built, _tensors(teacher), spec.activation)
     mean, std = ((values * 3)[: built.channels] for values in (spec.mean, spec.std))
-    model = Classifier(built.network, mean=mean, std=std, target=spec.target)
-    outputs = count_outputs(model, spec.size)
-    if max(2, outputs) != max(2, spec.outputs):
-        raise Refusal(f"The new model has {outputs} outputs, but the teacher has {spec.outputs}.")
-    new = replace(spec, arch=built.arch, outputs=outputs, mean=mean, std=std, code=built.code)
-    return model.to(_device(device)), new
+    model, new = tried(built, replace(spec, mean=mean, std=std, order=()), _device(device))
+    if max(2, new.outputs) != classes:
+        raise Refusal(f"The new model has {new.outputs} outputs, but the teacher has {spec.outputs}.")
+    return model, new
 
 
-def pretrained_for(arch: str) -> Tensors | bool:
-    """The weights from the folder that stands in for the download, or True for the download itself."""
+def new_start(arch: str, *, size: Size | None, classes: int, pretrained: bool) -> tuple[Built, Stated]:
+    """A network to be trained, and what the source of its weights says of it. Only this asks for a download."""
+    stated, start = Stated(), pretrained and (_pretrained_file(arch) or True)
+    if repository := folders.hub_id(arch):
+        checkpoint = folders.download(repository) if pretrained else None
+        stated = checkpoint.stated if checkpoint else folders.described(repository)
+        arch, start = stated.arch or arch, checkpoint.tensors if checkpoint else False
+    size = size or (stated.framing.size if stated.framing else None)
+    return new_network(arch, size=size, classes=classes, pretrained=start, config=stated.config), stated
+
+
+def _pretrained_file(arch: str) -> Tensors | None:
+    """The weights from the folder that stands in for the download."""
     folder, name = settings().pretrained, catalog.split_name(arch)[1]
-    for file in sorted(folder.iterdir()) if folder and folder.is_dir() else ():
-        if file.stem == name:
-            return read_checkpoint(file).tensors
-    return True
+    files = sorted(folder.iterdir()) if folder and folder.is_dir() else ()
+    return next((read_checkpoint(file).tensors for file in files if file.stem == name), None)
 
 
-def count_outputs(model: Classifier, size: Size) -> int:
-    with torch.no_grad():
-        return model.outputs(torch.zeros(2, 3, *size, device=model.device)).shape[1]
+def _tensors(model: Model) -> Tensors:
+    return safetensors.torch.load(cache.read(model.weights_key))
 
 
 def store_model(project: Project, classifier: Classifier, spec: ModelSpec, parent: Model | None) -> Model:

@@ -1,15 +1,9 @@
 """The architectures that can be named: torchvision's, timm's, and a user's own through a factory."""
 
 import difflib
-import importlib.util
-import inspect
-import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import timm
@@ -18,16 +12,15 @@ import torchvision
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from conceptloop.errors import Refusal
 from conceptloop.images.entries import some
 from conceptloop.images.framing import Size
+from conceptloop.models.factories import from_factory
 from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, Values, is_factory
-from conceptloop.runtime.device_errors import is_device_error
 
 LIBRARIES = ("torchvision", "timm")
 # torchvision's pretrained weights for these switch on an input transform that leaves no trace in a file.
 _TRANSFORMING = ("googlenet", "inception_v3")
-TRANSFORMED, _PLAIN = ".transform_input", ".plain"
+_TRANSFORMED, _PLAIN = ".transform_input", ".plain"
 
 
 @dataclass(frozen=True)
@@ -66,7 +59,9 @@ def knows(library: str, name: str) -> bool:
 def variants(arch: str) -> list[str]:
     """The networks that a name leaves open, under names that do not."""
     library, _, name = arch.partition(":")
-    return [arch + TRANSFORMED, arch + _PLAIN] if library == "torchvision" and name in _TRANSFORMING else [arch]
+    return (
+        [arch + _TRANSFORMED, arch + _PLAIN] if library == "torchvision" and name in _TRANSFORMING else [arch]
+    )
 
 
 def unknown(arch: str) -> str:
@@ -91,7 +86,7 @@ def construct(
 ) -> tuple[nn.Module, list[str]]:
     """The network, and the lines of Python that build it. `download` fetches timm's pretrained weights."""
     if is_factory(arch):
-        return _from_factory(arch, outputs)
+        return from_factory(arch, outputs)
     library, _, name = arch.partition(":")
     options: dict[str, Any] = {"num_classes": outputs}
     if library == "timm":
@@ -102,7 +97,7 @@ def construct(
     else:
         name = name.partition(".")[0]
         if name in _TRANSFORMING:
-            options |= {"transform_input": arch.endswith(TRANSFORMED), "init_weights": False}
+            options |= {"transform_input": arch.endswith(_TRANSFORMED), "init_weights": False}
         if size and name.startswith("vit_"):
             options["image_size"] = size[0]
         module, call = "torchvision", "torchvision.models.get_model"
@@ -123,47 +118,3 @@ class _Hollow(TorchFunctionMode):
     def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         return func(*args, **(kwargs | {"device": "meta"} if func is torch.empty else kwargs))
-
-
-def _from_factory(arch: str, outputs: int) -> tuple[nn.Module, list[str]]:
-    file, _, function = arch.rpartition(":")
-    path = Path(file)
-    if not path.is_file():
-        raise Refusal(f"There is no file {path} on the worker's host.")
-    try:
-        with _imported(path.resolve()) as (name, module):
-            factory = getattr(module, function)
-            count = inspect.signature(factory).parameters.get("num_classes")
-            options = {"num_classes": outputs} if count and count.default is count.empty else {}
-            network = factory(**options)
-    except Exception as error:
-        if is_device_error(error):
-            raise
-        raise Refusal(f"The factory {arch} failed: {type(error).__name__}: {error}") from error
-    if not isinstance(network, nn.Module):
-        raise Refusal(f"The factory {arch} must return an nn.Module, not {type(network).__name__}.")
-    arguments = ", ".join(f"{key}={value}" for key, value in options.items())
-    return network, [f"from {name} import {function}", f"model = {function}({arguments})"]
-
-
-@contextmanager
-def _imported(path: Path) -> Iterator[tuple[str, ModuleType]]:
-    """A file's module, which can import its neighbours as a script can, and its package as a module can."""
-    root = path.parent.parent  # a package needs no __init__.py
-    while (root / "__init__.py").is_file() and root != root.parent:
-        root = root.parent
-    parts = path.relative_to(root).with_suffix("").parts
-    packaged = (path.parent / "__init__.py").is_file()
-    package = ".".join(parts[:-1]) if all(part.isidentifier() for part in parts[:-1]) else ""
-    spec = importlib.util.spec_from_file_location(f"{package}.{path.stem}_factory".lstrip("."), path)
-    assert spec and spec.loader
-    search = sys.path[:]
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # The folder above a mere script comes last, as whatever lies there must not hide an installed library.
-    sys.path[:] = [str(root), str(path.parent), *search] if packaged else [str(path.parent), *search, str(root)]
-    importlib.invalidate_caches()
-    try:
-        spec.loader.exec_module(module)
-        yield ".".join(parts) if packaged else path.stem, module
-    finally:
-        sys.path[:] = search

@@ -53,7 +53,9 @@ class Fit:
             code.append(f"model.{name}, model.aux_logits = None, False")
         if self.wrapper:
             network = nn.Sequential(OrderedDict(zip(self.wrapper, (network, head), strict=True)))
-            code.append(f"model = {_sequence(dict(zip(self.wrapper, ('model', as_code(head)), strict=True)))}")
+            code.append(
+                f"model = {_sequence(dict(zip(self.wrapper, ('model', as_code(head)), strict=True)))}"
+            )
         return network, code
 
 

@@ -65,7 +65,9 @@ def _fetch(repository: str, *weights: str) -> Path:
     huggingface_hub.utils.disable_progress_bars()
     try:
         patterns = [_CONFIG, _PROCESSOR, _PROCESSORS, *weights]
-        return Path(huggingface_hub.snapshot_download(name, revision=revision or None, allow_patterns=patterns))
+        return Path(
+            huggingface_hub.snapshot_download(name, revision=revision or None, allow_patterns=patterns)
+        )
     except Exception as error:  # the hub's client, the network and the cache each have their own errors
         raise Refusal(
             f"{repository} could not be downloaded from the Hugging Face Hub ({type(error).__name__}). Check "
@@ -95,11 +97,15 @@ def _read_zip(path: Path) -> Checkpoint:
             if not member.is_dir()
             and not (name := PurePosixPath(member.filename.replace("\\", "/"))).name.startswith(".")
         }
-        homes = sorted({name.parent for name in members if name.name == _CONFIG}, key=lambda at: len(at.parts))
+        homes = sorted(
+            {name.parent for name in members if name.name == _CONFIG}, key=lambda at: len(at.parts)
+        )
         if homes:
             # A trainer's folder holds the final model, and earlier ones in folders below it.
             if rivals := [str(home) for home in homes[1:] if len(home.parts) == len(homes[0].parts)]:
-                raise Refusal(f"The zip holds several models ({some([str(homes[0]), *rivals])}). Zip only one.")
+                raise Refusal(
+                    f"The zip holds several models ({some([str(homes[0]), *rivals])}). Zip only one."
+                )
             members = {
                 name: member
                 for name, member in members.items()
@@ -135,7 +141,9 @@ def _stated(folder: Path) -> Stated:
     config = _json(folder / _CONFIG)
     try:
         labels = config.get("id2label") or {}
-        classes = tuple(map(str, config.get("label_names") or (labels[key] for key in sorted(labels, key=int))))
+        classes = tuple(
+            map(str, config.get("label_names") or (labels[key] for key in sorted(labels, key=int)))
+        )
         if "architecture" in config:
             return replace(_timms(config), classes=classes)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -165,7 +173,9 @@ def _timms(config: dict[str, Any]) -> Stated:
     name = str(config["architecture"])
     notes = ()
     if changed := sorted(config.get("model_args", {}).keys() - {"num_classes", "in_chans", "img_size"}):
-        notes = (f"The config's model_args ({some(changed)}) are not applied. If they matter, use a factory.",)
+        notes = (
+            f"The config's model_args ({some(changed)}) are not applied. If they matter, use a factory.",
+        )
     arch = f"timm:{name}" if catalog.knows("timm", name) else None
     return Stated(arch=arch, framing=framing, mean=mean, std=std, notes=notes)
 

@@ -102,7 +102,9 @@ def read_pickle(path: Path) -> tuple[object, set[str]]:
     return value, reader.names
 
 
-def _view(storage: Tensor | None, offset: int, size: tuple[int, ...], stride: tuple[int, ...]) -> Tensor | None:
+def _view(
+    storage: Tensor | None, offset: int, size: tuple[int, ...], stride: tuple[int, ...]
+) -> Tensor | None:
     return None if storage is None else storage.as_strided(size, stride, offset)
 
 

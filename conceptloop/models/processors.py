@@ -22,7 +22,9 @@ def with_processor(stated: Stated, processor: str) -> Stated:
     """Each family reads the same keys in its own way, so the framings that they could mean are tried."""
     run, settings = _load(stated.config, processor)
     black, white = (run(Image.new("RGB", _SHAPES[0], colour)) for colour in ("black", "white"))
-    low, high = (picture[len(picture) // 2, picture.shape[1] // 2].astype(float) for picture in (black, white))
+    low, high = (
+        picture[len(picture) // 2, picture.shape[1] // 2].astype(float) for picture in (black, white)
+    )
     std = 1 / (high - low)
     mean = -low * std
     rng = np.random.default_rng(0)

@@ -11,8 +11,20 @@ Values = tuple[float, ...]  # one for each input channel
 
 # Between the layers of a replaced head. Having no weights, it leaves no trace in a file.
 Activation = Literal[
-    "relu", "relu_before_norm", "gelu", "silu", "leaky_relu", "elu", "hardswish", "mish", "tanh", "sigmoid", "none"
+    "relu",
+    "relu_before_norm",
+    "gelu",
+    "silu",
+    "leaky_relu",
+    "elu",
+    "hardswish",
+    "mish",
+    "tanh",
+    "sigmoid",
+    "none",
 ]
+
+Open = Literal["arch", "activation", "weights_key"]  # the settings that weights can leave open
 
 POOR = 0.8  # a mean accuracy over the classes under which a model is more likely fed wrongly than that bad
 
@@ -98,7 +110,9 @@ class Fix:
     @property
     def changes(self) -> dict[str, Any]:
         """The settings that differ from the model's present ones, by name."""
-        return {name: getattr(self if hasattr(self, name) else self.framing, name) for name in self.changed}
+        # A size without a `resize` says that there is no crop, so the two go together.
+        names = [*self.changed, *("size", "resize") * bool({"size", "resize"} & {*self.changed})]
+        return {name: getattr(self if hasattr(self, name) else self.framing, name) for name in names}
 
 
 @dataclass(frozen=True)
@@ -119,7 +133,7 @@ class Option:
 class Tie:
     """A choice that the weights leave open, and that the photos do not settle."""
 
-    setting: Literal["arch", "activation", "weights_key"]
+    setting: Open
     question: str
     options: tuple[Option, ...]  # the likeliest first
 

@@ -81,7 +81,9 @@ def build(config: str, tensors: dict[str, Tensor] | None, *, new_head: int | Non
         "has no place for": () if new_head else report.get("unexpected_keys", ()),
     }
     for problem, keys in wrong.items():
-        if keys := sorted(key for key in keys if not new_head or key.startswith(f"{kind.base_model_prefix}.")):
+        if keys := sorted(
+            key for key in keys if not new_head or key.startswith(f"{kind.base_model_prefix}.")
+        ):
             hint = "" if new_head else " If it has no trained head, have a model trained from it (--train)."
             raise Refusal(
                 f"The weights do not fit their config: the model {problem} {plural(len(keys), 'tensor')}, "
@@ -120,6 +122,10 @@ def _class_of(config: dict[str, Any]) -> Any:
             "in a factory function: --arch file.py:build."
         )
     if kind not in known or kind in _WRAPPERS:
-        raise Refusal(f"transformers {transformers.__version__} has no image classifier of the type “{kind}”.")
+        raise Refusal(
+            f"transformers {transformers.__version__} has no image classifier of the type “{kind}”."
+        )
     names = [known[kind]] if isinstance(known[kind], str) else known[kind]
-    return getattr(transformers, next((n for n in names if n in (config.get("architectures") or ())), names[0]))
+    return getattr(
+        transformers, next((n for n in names if n in (config.get("architectures") or ())), names[0])
+    )
