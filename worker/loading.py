@@ -143,7 +143,7 @@ def new_classifier(
 
 
 def new_start(arch: str, *, size: Size | None, classes: int, pretrained: bool) -> tuple[Built, Stated]:
-    """A network to be trained, and what the source of its weights says of it. Only this asks for a download."""
+    """A network to be trained, and what the source of its weights says of it."""
     stated, start = Stated(), pretrained and (_pretrained_file(arch) or True)
     if repository := folders.hub_id(arch):
         checkpoint = folders.download(repository) if pretrained else None

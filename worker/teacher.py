@@ -111,14 +111,16 @@ def make_teacher(
     if checkpoint and order.start == "weights":
         teacher = _load(checkpoint, choices, task, pick_device(device))
     else:
+        task = _Task(classes, entries)
         built, stated = _new(checkpoint, choices, task, pretrained=order.start == "pretrained")
-        teacher = Teacher(*_fed(built, choices, stated, task, pick_device(device)), list(stated.notes))
+        notes = [*stated.notes, *["The new model learns only the examined output."] * bool(outputs)]
+        teacher = Teacher(*_fed(built, choices, stated, task, pick_device(device)), notes)
     check_trainable(teacher.model, teacher.spec.size)
     return teacher
 
 
 def load_version(project: Project, source: Source, choices: Choices, device: str) -> Teacher:
-    """Other weights for a project's classes. Settings that fit better are taken, where an import offers them."""
+    """Other weights for a project's classes. Settings that fit better are taken, not only offered."""
     checkpoint, reviewed = read_weights(source), project.teacher.spec
     task = _task_of(project, choices.classes, checkpoint.stated.classes)
     if not (choices.arch or checkpoint.stated.config) and is_factory(reviewed.arch):

@@ -90,6 +90,10 @@ class Candidates:
         }
         self._guessed = not named and not stated.config
         self._notes: list[str] = []
+        if arch and stated.config and arch != self.built.arch and not is_factory(arch):
+            raise Refusal(
+                f"The model's config says that it is a {self.built.arch}, not {arch}. Leave out --arch."
+            )
 
     @property
     def settled(self) -> bool:
@@ -189,7 +193,7 @@ def _same(one: _Trial, other: _Trial) -> bool:
 
 @contextmanager
 def _strains(module: nn.Module, count: int) -> Iterator[Callable[[], float]]:
-    """How far the inputs of the batch norms lie from their stored statistics, over the last `count` pictures.
+    """How far the batch norms' inputs lie from their stored statistics, over the last `count` pictures.
 
     They were stored in training, so they record the true network, also where every candidate is always right.
     """

@@ -12,8 +12,8 @@ from scipy.optimize import linear_sum_assignment
 
 from conceptloop.images.entries import some
 from conceptloop.images.framing import Framing, Size
-from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, POOR, Advice, Fix, ModelSpec, Values
 from conceptloop.models.networks import classifier_of
+from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, POOR, Advice, Fix, ModelSpec, Values
 from conceptloop.runtime.classifier import Classifier
 from conceptloop.runtime.data import Dataset, predict, sample_rows
 from conceptloop.runtime.device_errors import is_device_error
@@ -91,7 +91,7 @@ def diagnose(
     )
     return Advice(
         f"The model {how}, and no other class order or preprocessing that was tried does clearly better. "
-        "Check that these are its trained weights, its architecture and preprocessing, and the images that it is for.",
+        "Check its weights, architecture and preprocessing, and that these are the images it is for.",
         None,
     )
 

@@ -216,10 +216,10 @@ def _fit_head(network: nn.Module, expected: Shapes, given: Shapes) -> tuple[int,
     for path in paths:
         kept = (f"{paths[-1]}.{key}" for key in whole if not f"{paths[-1]}.{key}".startswith(f"{path}."))
         inputs = next(iter(_under(expected, path).values()), ())[1:]
-        if len(inputs) == 1 and all(given.get(key) == expected[key] for key in kept):
-            if head := read_head(_under(given, path), inputs[0]):
-                _swap(expected, given, path)
-                return head.outputs, (path, head)
+        head = read_head(_under(given, path), inputs[0]) if len(inputs) == 1 else None
+        if head and all(given.get(key) == expected[key] for key in kept):
+            _swap(expected, given, path)
+            return head.outputs, (path, head)
     return outputs, None
 
 

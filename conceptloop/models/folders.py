@@ -21,6 +21,7 @@ from conceptloop.models.spec import HUB, Stated, is_factory
 from conceptloop.models.weights import Checkpoint, read_checkpoint
 
 _CONFIG, _PROCESSOR, _PROCESSORS = "config.json", "preprocessor_config.json", "processor_config.json"
+_WHOLE = ("model.safetensors", "pytorch_model.bin")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # whole, or in shards
 _REPOSITORY = re.compile(r"[\w.-]+/[\w.-]+(@[\w./-]+)?")
 _INFLATION = 20  # weights hardly compress
@@ -32,11 +33,14 @@ def read_model(path: Path) -> Checkpoint:
         return _read_folder(path)
     if _is_packed(path):
         return _read_zip(path)
-    checkpoint = read_checkpoint(path)
-    if checkpoint.stated.arch is None and _fills(path.name) and path.with_name(_CONFIG).is_file():
-        if {"model_type", "architecture"} & _json(path.with_name(_CONFIG)).keys():
-            return _read_folder(path.parent)
-    return checkpoint
+    config = path.with_name(_CONFIG)
+    if (
+        path.name in _WHOLE
+        and config.is_file()
+        and re.search(rb'"(model_type|pretrained_cfg)"', config.read_bytes())
+    ):
+        return _read_folder(path.parent, path)
+    return read_checkpoint(path)
 
 
 def hub_id(name: str) -> str | None:
@@ -54,7 +58,7 @@ def download(repository: str) -> Checkpoint:
 
 
 def described(repository: str) -> Stated:
-    """What a repository's configs say, for weights that were trained from it and have classes of their own."""
+    """What a repository's configs say, for weights that were trained from it for other classes."""
     return replace(_stated(_fetch(repository)), classes=())
 
 
@@ -75,7 +79,7 @@ def _fetch(repository: str, *weights: str) -> Path:
         ) from error
 
 
-def _fills(name: str) -> bool:
+def _is_weights(name: str) -> bool:
     return any(PurePosixPath(name).match(pattern) for pattern in _WEIGHTS)
 
 
@@ -109,7 +113,7 @@ def _read_zip(path: Path) -> Checkpoint:
             members = {
                 name: member
                 for name, member in members.items()
-                if name.parent == homes[0] and (name.suffix == ".json" or _fills(name.name))
+                if name.parent == homes[0] and (name.suffix == ".json" or _is_weights(name.name))
             }
         elif len(members) != 1:
             raise Refusal(f"The zip must hold one weights file, or a model's folder with its {_CONFIG}.")
@@ -124,11 +128,11 @@ def _read_zip(path: Path) -> Checkpoint:
         return _read_folder(Path(folder)) if homes else read_checkpoint(next(Path(folder).iterdir()))
 
 
-def _read_folder(folder: Path) -> Checkpoint:
+def _read_folder(folder: Path, weights: Path | None = None) -> Checkpoint:
     stated = _stated(folder)
-    files = next(filter(None, (sorted(folder.glob(pattern)) for pattern in _WEIGHTS)), [])
+    files = [weights] if weights else next(filter(None, (sorted(folder.glob(name)) for name in _WEIGHTS)), [])
     shards = [file for file in files if re.search(r"-\d+-of-\d+$", file.stem)]
-    files = [file for file in files if file.stem in ("model", "pytorch_model")] or shards
+    files = [file for file in files if file.name in _WHOLE] or shards
     if not files:
         raise Refusal("The model's folder has neither model.safetensors nor pytorch_model.bin.")
     tensors = {key: value for file in files for key, value in read_checkpoint(file).tensors.items()}

@@ -126,7 +126,7 @@ def _layer(name: str, parts: Shapes) -> Layer | None:
 
 
 def _chain(layers: list[Layer], inputs: int) -> list[Layer] | None:
-    """The first order of the layers in which each takes what the one before it gives, ending in a linear one."""
+    """The first order in which each layer takes what the one before it gives, and a linear one ends."""
     if len(layers) == 1:
         return layers if layers[0].inputs == inputs and layers[0].kind is nn.Linear else None
     for layer in layers:

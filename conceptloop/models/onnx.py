@@ -3,19 +3,32 @@
 import warnings
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from conceptloop.errors import Refusal
 from conceptloop.models.spec import ModelSpec
+from conceptloop.runtime.classifier import Reader
+
+
+class _Logits(nn.Module):
+    def __init__(self, network: nn.Module, outputs: int) -> None:
+        super().__init__()
+        self.network, self.reader = network, Reader(outputs)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.reader(self.network, images)
 
 
 def to_onnx(network: nn.Module, spec: ModelSpec, metadata: dict[str, str]) -> bytes:
-    """Like the network itself, the graph takes normalised `images` and gives `logits`."""
+    """The graph takes normalised `images` and gives all outputs as `logits`, whatever the network ends in."""
     example = torch.zeros(2, len(spec.mean), *spec.size)  # a batch of 1 would be taken for a constant
+    logits = _Logits(network, spec.outputs).cpu().eval()
+    with torch.no_grad():
+        logits(example)  # the reader must see real figures once
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                network.cpu().eval(),
+                logits,
                 (example,),
                 input_names=["images"],
                 output_names=["logits"],

@@ -43,7 +43,7 @@ class Sample:
         return Dataset(self.reframe(framing, np.arange(len(self.labels))), self.labels)
 
     def _read(self, entries: list[Entry], framing: Framing) -> tuple[list[Entry], np.ndarray, Framing]:
-        """The readable ones, their pictures, and the framing with the scale that 16-bit images among them got."""
+        """The readable ones, their pictures, and the framing with the scale of their 16-bit images."""
         packs: dict[int, bytes] = {}
         packing = pack(
             entries, framing, lambda at, raw, _: packs.update({at: raw}), max_pixels=self._max_pixels
