@@ -193,7 +193,7 @@ def _same(one: _Trial, other: _Trial) -> bool:
 
 @contextmanager
 def _strains(module: nn.Module, count: int) -> Iterator[Callable[[], float]]:
-    """How far the batch norms' inputs lie from their stored statistics, over the last `count` pictures.
+    """How far batch norms' inputs lie from their stored statistics, over the last `count` pictures.
 
     They were stored in training, so they record the true network, also where every candidate is always right.
     """

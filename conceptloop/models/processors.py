@@ -1,5 +1,6 @@
 """The preprocessing that a transformers processor stands for, found by running it."""
 
+import json
 import tempfile
 from dataclasses import replace
 from itertools import product
@@ -13,7 +14,7 @@ from conceptloop.errors import Refusal
 from conceptloop.images.decode import Photo
 from conceptloop.images.framing import Framing
 from conceptloop.models.spec import Stated
-from conceptloop.models.transformers_models import library
+from conceptloop.models.transformers_models import REMOTE_CODE, library
 
 _SHAPES = ((83, 57), (46, 71))  # of the probes: one wide and one tall, with odd margins to crop
 
@@ -50,6 +51,8 @@ def with_processor(stated: Stated, processor: str) -> Stated:
 
 
 def _load(config: str, processor: str) -> tuple[Any, Any]:
+    if "auto_map" in json.loads(processor):
+        raise Refusal(REMOTE_CODE)
     transformers = library()
     try:
         with tempfile.TemporaryDirectory() as folder:

@@ -13,6 +13,10 @@ from conceptloop.images.entries import plural
 from conceptloop.images.framing import Size
 
 LIBRARY = "transformers"
+REMOTE_CODE = (
+    "This model needs Python code of its own, which is never run. If you trust it, build the model in a "
+    "factory function: --arch file.py:build."
+)
 
 # Through these, a config could have code or kernels fetched and run.
 _CODE_KEYS = ("auto_map", "attn_implementation", "experts_implementation", "quantization_config")
@@ -117,10 +121,7 @@ def _class_of(config: dict[str, Any]) -> Any:
     known = transformers.models.auto.modeling_auto.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES
     kind = str(config.get("model_type"))
     if "auto_map" in config:
-        raise Refusal(
-            "This model needs Python code of its own, which is never run. If you trust it, build the model "
-            "in a factory function: --arch file.py:build."
-        )
+        raise Refusal(REMOTE_CODE)
     if kind not in known or kind in _WRAPPERS:
         raise Refusal(
             f"transformers {transformers.__version__} has no image classifier of the type “{kind}”."

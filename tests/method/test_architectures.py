@@ -10,10 +10,11 @@ from conceptloop.concepts.eclad import fit_concepts
 from conceptloop.concepts.extraction import scan
 from conceptloop.concepts.layers import find_layers
 from conceptloop.errors import Refusal
+from conceptloop.models import catalog
 from conceptloop.repair.penalty import core_term
 from conceptloop.repair.trainability import check_trainable
 from conceptloop.runtime.data import load
-from tests.method.tiny import parts, tiny, wrap
+from tests.method.tiny import parts, same, tiny, weights, wrap
 
 TWO = {"num_classes": 2}
 
@@ -79,3 +80,58 @@ def test_a_model_without_a_second_derivative_is_refused_early():
     model.network[1].register_forward_hook(lambda _module, _inputs, output: output.detach())
     with pytest.raises(Refusal, match="cannot be retrained"):
         check_trainable(model, (32, 32))
+
+
+def test_a_model_that_breaks_only_in_training_mode_is_refused_early():
+    model = tiny()
+    model.network[0].register_forward_hook(
+        lambda module, _inputs, output: [][0] if module.training else output
+    )
+    with pytest.raises(Refusal, match=r"must run in training mode.*IndexError"):
+        check_trainable(model, (32, 32))
+
+
+def test_the_trial_step_leaves_no_trace():
+    model = tiny()
+    model.network[0].requires_grad_(False)
+    before, random = weights(model), torch.get_rng_state()
+    check_trainable(model, (32, 32))
+    assert same(before, weights(model)) and torch.equal(random, torch.get_rng_state())
+    assert not any(module.training for module in model.modules())
+    assert all(parameter.grad is None for parameter in model.parameters())
+    assert not any(parameter.requires_grad for parameter in model.network[0].parameters())
+
+
+# The smallest of each of torchvision's families, and the smallest size at which it runs.
+SMALLEST = {
+    **{"alexnet": 64, "convnext_tiny": 32, "densenet121": 32, "efficientnet_b0": 32, "efficientnet_v2_s": 32},
+    **{"googlenet": 32, "inception_v3": 75, "maxvit_t": 224, "mnasnet0_5": 32, "mobilenet_v2": 32},
+    **{"mobilenet_v3_small": 32, "regnet_y_400mf": 32, "resnet18": 32, "resnext50_32x4d": 32},
+    **{"shufflenet_v2_x0_5": 32, "squeezenet1_1": 32, "swin_t": 32, "swin_v2_t": 32, "vgg11_bn": 32},
+    "vit_b_32": 64,
+}
+TIMMS = {
+    **{"test_byobnet": 32, "test_mambaout": 32, "test_nfnet": 32, "test_vit3": 32, "ghostnet_050": 32},
+    **{"deit_tiny_distilled_patch16_224": 32, "edgenext_xx_small": 32, "efficientvit_b0": 32},
+    **{"mobilevit_xxs": 64, "repvgg_a0": 32, "tf_efficientnet_lite0": 32, "mobilenetv4_conv_small_035": 32},
+}
+
+
+def test_the_sweep_has_every_family_of_torchvision():
+    def families(names):
+        return {models.get_model_builder(name).__module__ for name in names}
+
+    assert families(SMALLEST) == families(catalog.names("torchvision"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name == "googlenet" else pytest.param(name, marks=pytest.mark.slow)
+        for name in SMALLEST | TIMMS
+    ],
+)
+def test_a_family_takes_a_real_training_step(name):
+    size = ((SMALLEST | TIMMS)[name],) * 2
+    library = "torchvision" if name in SMALLEST else "timm"
+    check_trainable(wrap(catalog.construct(f"{library}:{name}", outputs=2, size=size)[0]), size)

@@ -28,16 +28,15 @@ class Nearest(nn.Module):
         return -(self.measure(batch)[:, None] - self.values).abs()
 
 
-def advice_for(network, photos, classes="abc", *, mean=(0.0,) * 3, std=(1.0,) * 3, labels=LABELS):
+def advice_for(network, photos, classes="abc", *, mean=(0.0,) * 3, std=(1.0,) * 3, labels=LABELS, typed=()):
     def reframe(framing, rows):
         return np.stack([Photo(Image.fromarray(photos[row]), ()).picture(framing) for row in rows])
 
     spec = ModelSpec(arch="", outputs=3, framing=Framing(size=(32, 32)), mean=mean, std=std)
     model = Classifier(network, mean=mean, std=std)
     predicted = predict(model, Dataset(reframe(spec.framing, range(len(labels))), labels)).argmax(1)
-    return diagnose(
-        model, spec, list(classes), labels, predicted, reframe=reframe, photo_size=photos[0].shape[:2]
-    )
+    options = {"reframe": reframe, "photo_size": photos[0].shape[:2], "typed": typed}
+    return diagnose(model, spec, list(classes), labels, predicted, **options)
 
 
 def by_brightness(order=(0, 1, 2)):
@@ -66,6 +65,34 @@ def test_numbered_classes_are_tried_by_number_however_few_the_images():
 def test_the_normalisation_is_found_together_with_the_order():
     advice = advice_for(by_brightness((1, 0, 2)), FLAT, mean=IMAGENET_MEAN, std=IMAGENET_STD)
     assert (advice.fix.classes, advice.fix.mean, advice.fix.std) == (("b", "a", "c"), (0, 0, 0), (1, 1, 1))
+
+
+def test_the_photos_own_normalisation_is_found():
+    greys = np.array([20, 30, 40])
+    photos = [np.full((48, 48, 3), greys[label], np.uint8) for label in LABELS]
+    network = Nearest(lambda batch: batch.mean((1, 2, 3)), ((greys - 30) / greys.std()).tolist())
+    fix = advice_for(network, photos).fix
+    assert fix.changes == {"mean": (round(30 / 255, 4),) * 3, "std": (round(greys.std() / 255, 4),) * 3}
+
+
+def test_no_fix_changes_what_the_user_typed():
+    fed = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}
+    for network, typed, options in (
+        (by_brightness(), "mean", fed),
+        (by_brightness((2, 0, 1)), "classes", {}),
+    ):
+        advice = advice_for(network, FLAT, typed={typed}, **options)
+        assert advice.fix is None
+        assert "seems to have been trained with" in advice.cause and f"--{typed} is kept" in advice.cause
+    assert set(advice_for(by_brightness(), FLAT, typed={"size"}, **fed).fix.changes) == {"mean", "std"}
+
+
+def test_the_warning_lasts_while_the_accuracy_is_poor():
+    photos = [FLAT[row + 1] if row < 24 else photo for row, photo in enumerate(FLAT)]
+    offer = advice_for(by_brightness((2, 0, 1)), photos)
+    assert offer.fix.accuracy == pytest.approx(0.6) and "only 60%" in offer.cause
+    after = advice_for(by_brightness(), photos)
+    assert after.fix is None and "only 60%" in after.cause
 
 
 @pytest.mark.parametrize("size", [48, 64])

@@ -1,3 +1,5 @@
+from collections import OrderedDict
+
 import pytest
 import safetensors.torch
 import timm
@@ -14,12 +16,14 @@ from conceptloop.models.weights import to_safetensors
 from tests.support.user import tiny
 
 
-def assert_loads(network, arch, *, size=(32, 32), channels=3):
+def assert_loads(network, arch, *, size=(32, 32), channels=3, **options):
     """The same logits, and weights that go back into the user's network and into that of our script."""
     batch = torch.rand(2, channels, *size)
-    built = load_network(arch, network.eval().state_dict(), size=size, classes=2)
+    built = load_network(arch, network.eval().state_dict(), size=size, classes=2, **options)
     exported = safetensors.torch.load(to_safetensors(built.network))
-    script = {"nn": nn}
+    again = load_network(built.arch, exported, size=size, classes=2, activation=built.activation)
+    assert again.code == built.code  # although the stored file has its keys in another order
+    script = {"nn": nn, "OrderedDict": OrderedDict}
     exec("\n".join(built.code), script)
     for receiver in (network, script["model"]):
         receiver.load_state_dict(exported, strict=True)
@@ -63,13 +67,69 @@ def test_timms_resnet_gives_the_same_logits_as_torchvisions():
         nn.Sequential(nn.Dropout(), nn.Linear(96, 2)),
         nn.Sequential(nn.Linear(96, 8), nn.ReLU(), nn.Dropout(), nn.Linear(8, 2)),
         nn.Linear(96, 1, bias=False),
+        nn.Sequential(nn.Linear(96, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Dropout(), nn.Linear(8, 2)),
+        nn.Sequential(nn.LayerNorm(96), nn.Linear(96, 8), nn.ReLU(), nn.BatchNorm1d(8), nn.Linear(8, 2)),
+        nn.Sequential(
+            OrderedDict(fc1=nn.Linear(96, 96), bn1=nn.BatchNorm1d(96), act=nn.ReLU(), fc2=nn.Linear(96, 2))
+        ),
+        nn.Sequential(
+            OrderedDict(norm=nn.BatchNorm1d(96), wide=nn.Linear(96, 8), act=nn.ReLU(), out=nn.Linear(8, 2))
+        ),
     ],
-    ids=["dropout", "two layers", "one logit"],
+    ids=["dropout", "two layers", "one logit", "batch norm", "norms first", "numbered names", "names"],
 )
 def test_a_replaced_head_is_loaded(head):
     network = timm.create_model("test_resnet")
     network.fc = head
+    network(torch.rand(4, 3, 32, 32))  # so that a norm's place matters
     assert_loads(network, "test_resnet")
+
+
+def test_the_activation_may_stand_before_the_norm():
+    network = timm.create_model("test_resnet")
+    network.fc = nn.Sequential(nn.Linear(96, 8), nn.ReLU(), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 2))
+    network(torch.rand(4, 3, 32, 32))
+    assert_loads(network, "test_resnet", activation="relu_before_norm")
+
+
+class Wrapper(nn.Module):
+    def __init__(self, backbone, head):
+        super().__init__()
+        self.backbone, self.head = backbone, head
+
+    def forward(self, batch):
+        return self.head(self.backbone(batch))
+
+
+def headless(name, path):
+    network = torchvision.models.get_model(name)
+    network.set_submodule(path, nn.Identity())
+    return network
+
+
+@pytest.mark.parametrize(
+    ("arch", "parts"),
+    [
+        ("test_resnet", lambda: (timm.create_model("test_resnet", num_classes=0), nn.Linear(96, 2))),
+        ("test_resnet", lambda: (timm.create_model("test_resnet"), nn.Linear(1000, 2))),
+        (None, lambda: (headless("resnet18", "fc"), nn.Sequential(nn.Dropout(), nn.Linear(512, 2)))),
+        ("mobilenet_v3_small", lambda: (headless("mobilenet_v3_small", "classifier"), nn.Linear(576, 2))),
+    ],
+    ids=["no last layer", "after the last layer", "unnamed", "no classifier"],
+)
+def test_a_backbone_and_a_head_in_a_wrapper_keep_their_keys(arch, parts):
+    assert_loads(Wrapper(*parts()), arch)
+
+
+def test_googlenet_may_lack_its_auxiliary_heads():
+    network = torchvision.models.googlenet(num_classes=2, aux_logits=False, init_weights=False)
+    assert_loads(network, None)
+
+
+def test_inception_may_have_only_its_last_layer_replaced():
+    network = torchvision.models.inception_v3(init_weights=False, transform_input=True)
+    network.fc = nn.Linear(2048, 2)
+    assert_loads(network, "inception_v3.transform_input", size=(75, 75))
 
 
 @pytest.mark.parametrize(
@@ -135,6 +195,20 @@ def test_a_factory_may_import_its_neighbours_and_keep_a_wrapper_of_its_own(tmp_p
     built = load_network(f"{tmp_path}/mine.py:build", state, size=None, classes=3)
     assert torch.equal(built.network.model.weight, torch.ones(3, 4))
     assert built.code == ("from mine import build", "model = build(num_classes=3)")
+
+
+@pytest.mark.parametrize("marked", [True, False], ids=["with __init__.py", "without"])
+@pytest.mark.parametrize("line", ["from app.net import Net", "from .net import Net", "from net import Net"])
+def test_a_factory_may_lie_in_a_package_and_another_in_one_of_the_same_name(tmp_path, line, marked):
+    for width in (3, 4):
+        package = tmp_path / f"version{width}" / "app"
+        package.mkdir(parents=True)
+        if marked:
+            (package / "__init__.py").touch()
+        (package / "net.py").write_text(f"from torch import nn\ndef Net(): return nn.Linear({width}, 2)")
+        (package / "factory.py").write_text(f"{line}\ndef build(): return Net()")
+        built = new_network(f"{package}/factory.py:build", size=None, classes=2, pretrained=False)
+        assert built.network.in_features == width
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 import argparse
+import collections
 import copy
+import dataclasses
 import pathlib
 import sys
 import types
@@ -37,6 +39,12 @@ def prefixed(state, prefix):
     return {prefix + key: value for key, value in state.items()}
 
 
+@dataclasses.dataclass
+class Settings:
+    seeds: set
+    recent: collections.deque
+
+
 SAVED = {
     "plain": lambda state: state,
     **{
@@ -64,6 +72,16 @@ SAVED = {
         "best": np.float64(0.9),
         "losses": np.arange(3.0),
     },
+    "with a history and an optimiser": lambda state: {
+        "state_dict": state,
+        "history": collections.defaultdict(list, loss=[0.3]),
+        "counts": collections.Counter({np.int64(1): 2}),
+        "optimizer": torch.optim.Adam(tiny.build().parameters()),
+        "settings": Settings({1}, collections.deque([2])),
+    },
+    "with class weights": lambda state: state | {"class_weights": torch.ones(2)},
+    "as an averaged model": lambda state: prefixed(state, "module.") | {"n_averaged": torch.tensor(7)},
+    "in a wrapper with a buffer": lambda state: prefixed(state, "net.") | {"pos_weight": torch.ones(1)},
     "with the loss": lambda state: {"model_state_dict": state, "loss": torch.nn.CrossEntropyLoss()},
     "without step counters": lambda state: {
         key: value for key, value in state.items() if "tracked" not in key
@@ -77,6 +95,22 @@ def test_a_checkpoint_gives_the_users_logits_and_is_exported_under_plain_keys(ne
     found = loaded(tmp_path / "w.pth")
     assert torch.equal(found(BATCH), network(BATCH))
     assert safetensors.torch.load(to_safetensors(found)).keys() == network.state_dict().keys()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("protocol", [1, 3, 4, 5])
+def test_any_pickle_protocol_is_read(network, tmp_path, protocol, zipped):
+    saved = SAVED["with a history and an optimiser"](network.state_dict()) | {"best": np.float32(1)}
+    torch.save(saved, tmp_path / "w", pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    assert torch.equal(loaded(tmp_path / "w")(BATCH), network(BATCH))
+
+
+def test_views_and_parameters_are_read_as_torch_reads_them(tmp_path):
+    whole = torch.arange(24.0).view(2, 3, 4)
+    saved = {"turned": whole.permute(2, 0, 1), "part": whole[1, 1:], "learnt": torch.nn.Parameter(whole[0])}
+    torch.save(saved | {"none": torch.ones(0), "count": torch.tensor(3), "on": whole > 3}, tmp_path / "w")
+    ours, torchs = read_checkpoint(tmp_path / "w").tensors, torch.load(tmp_path / "w")
+    assert ours.keys() == torchs.keys() and all(torch.equal(ours[key], torchs[key]) for key in ours)
 
 
 def test_a_lightning_checkpoint_loads_without_lightning(network, tmp_path, monkeypatch):
@@ -155,10 +189,7 @@ def test_nothing_in_a_checkpoint_is_called(network, tmp_path, function):
             return function, (tmp_path / "called", *[[1]] * (function is np.savetxt))
 
     torch.save({"state_dict": network.state_dict(), "extra": Call()}, tmp_path / "w.pt")
-    try:
-        read_checkpoint(tmp_path / "w.pt")
-    except Refusal as refusal:
-        assert "can run code" in str(refusal)
+    assert read_checkpoint(tmp_path / "w.pt").tensors.keys() == network.state_dict().keys()
     assert not (tmp_path / "called").exists()
 
 
