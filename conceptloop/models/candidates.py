@@ -174,7 +174,7 @@ class Candidates:
 
 
 def _unbeaten(trials: list[_Trial], *, same_weights: bool) -> list[_Trial]:
-    """Without those that are clearly less often right, clearly more strained, or the same as an earlier one."""
+    """Without those that are clearly less often right, clearly more strained, or like an earlier one."""
     best = max(trials, key=lambda trial: trial.right.sum())
     left = []
     for trial in trials:
