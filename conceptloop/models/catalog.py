@@ -1,6 +1,7 @@
 """The architectures that can be named: torchvision's, timm's, and a user's own through a factory."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from conceptloop.models.factories import from_factory
 from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, Values, is_factory
 
 LIBRARIES = ("torchvision", "timm")
+_FILLS = re.compile(r"\w*(uniform|normal|erfinv|mul|add|clamp|fill|zero|constant)_")
 # torchvision's pretrained weights for these switch on an input transform that leaves no trace in a file.
 _TRANSFORMING = ("googlenet", "inception_v3")
 _TRANSFORMED, _PLAIN = ".transform_input", ".plain"
@@ -117,4 +119,8 @@ class _Hollow(TorchFunctionMode):
 
     def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        tensor = args[0] if args else kwargs.get("tensor")
+        # Initialising values that are not there would take most of the time.
+        if isinstance(tensor, torch.Tensor) and _FILLS.fullmatch(func.__name__) and tensor.is_meta:
+            return tensor
         return func(*args, **(kwargs | {"device": "meta"} if func is torch.empty else kwargs))

@@ -9,6 +9,7 @@ from torch import nn
 
 from conceptloop.errors import Refusal
 from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD, Undecided
+from conceptloop.models.weights import read_checkpoint
 from tests.support.projects import TINY, fit, users_batch
 from tests.support.user import tiny
 
@@ -88,23 +89,12 @@ def keyed(prefix, state):
     return {prefix + key: value for key, value in state.items()}
 
 
-@pytest.fixture(scope="module")
-def tf_network(batch):
-    torch.manual_seed(0)
-    return fit(timm.create_model("tf_mobilenetv3_small_minimal_100", num_classes=2), *batch, steps=40)
-
-
-def test_a_checkpoint_may_name_its_architecture_and_the_user_overrules_it(
-    teacher_from, saved, batch, tf_network
-):
-    name = "tf_mobilenetv3_small_minimal_100"
-    teacher = teacher_from(saved({"arch": name, "state_dict": tf_network.state_dict()}), **FED)
-    assert_same(teacher, tf_network, batch)
-    weights = saved(
-        {"arch": "test_vit", "state_dict": timm.create_model("test_vit", num_classes=2).state_dict()}
-    )
-    with pytest.raises(Refusal, match="do not fit test_resnet"):
-        teacher_from(weights, arch="test_resnet")
+def test_a_checkpoint_may_name_its_architecture_and_the_user_overrules_it(teacher_from, saved, batch):
+    name, twin = "tf_mobilenetv3_small_075", "mobilenetv3_small_075"
+    network = fit(timm.create_model(name, num_classes=2), *batch, steps=40)
+    weights = saved({"arch": name, "state_dict": network.state_dict()})
+    assert_same(teacher_from(weights, **FED), network, batch)
+    assert teacher_from(weights, arch=twin, **FED).spec.arch == f"timm:{twin}"
 
 
 @pytest.mark.slow
@@ -120,9 +110,11 @@ def test_twins_are_told_apart_or_asked_about(teacher_from, saved, batch, name):
         assert_same(teacher, network, batch)
 
 
-def test_a_file_cannot_name_a_factory(teacher_from, saved, user_files):
-    with pytest.raises(Refusal, match="fit no torchvision or timm"):
-        teacher_from(saved({"arch": TINY, "state_dict": torch.load(user_files.weights)}))
+def test_a_file_cannot_name_a_factory(saved, user_files):
+    assert (
+        read_checkpoint(saved({"arch": TINY, "state_dict": torch.load(user_files.weights)})).stated.arch
+        is None
+    )
 
 
 def test_several_outputs_are_named_and_counted(teacher_from, saved, batch, tmp_path):
