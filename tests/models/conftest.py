@@ -3,12 +3,14 @@ import pytest
 from conceptloop.app.projects.requests import Choices, Order, Source
 from conceptloop.images.entries import Entry
 from conceptloop.images.sources import File
+from conceptloop.models import diagnosis
 from conceptloop.worker.teacher import complete_choices, make_teacher, read_weights
 
 
 @pytest.fixture
-def teacher_from(user_files):
+def teacher_from(user_files, monkeypatch):
     """The model's side of an import of the user's images."""
+    monkeypatch.setattr(diagnosis, "_SEARCH_SECONDS", 0)  # no preprocessing helps an untrained model
     entries = [
         Entry(File(path.name, path.stat().st_size, path.read_bytes), path.parent.name)
         for path in sorted(user_files.images.glob("*/*"))

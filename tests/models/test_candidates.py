@@ -91,7 +91,7 @@ def keyed(prefix, state):
 
 def test_a_checkpoint_may_name_its_architecture_and_the_user_overrules_it(teacher_from, saved, batch):
     name, twin = "tf_mobilenetv3_small_075", "mobilenetv3_small_075"
-    network = fit(timm.create_model(name, num_classes=2), *batch, steps=40)
+    network = timm.create_model(name, num_classes=2).eval()
     weights = saved({"arch": name, "state_dict": network.state_dict()})
     assert_same(teacher_from(weights, **FED), network, batch)
     assert teacher_from(weights, arch=twin, **FED).spec.arch == f"timm:{twin}"
