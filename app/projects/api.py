@@ -6,19 +6,22 @@ from fastapi.security import HTTPBearer
 
 from conceptloop.app.accounts import access
 from conceptloop.app.accounts.access import CurrentUser, Engineer, EngineerProject, ReviewerProject
-from conceptloop.app.accounts.service import projects_of
+from conceptloop.app.accounts.service import is_engineer, projects_of
 from conceptloop.app.database import transaction
 from conceptloop.app.errors import Forbidden
 from conceptloop.app.jobs.schemas import JobStatus, status_of
-from conceptloop.app.projects import pictures, service, trials, uploads
+from conceptloop.app.projects import photos, pictures, planning, service, trials, uploads
 from conceptloop.app.projects.schemas import (
     Correction,
+    HowToRead,
     ImportOut,
     ModelOut,
     MorePhotos,
     NewProject,
     ProjectChange,
     ProjectOut,
+    Relabelled,
+    Relabelling,
     Trial,
     UploadOut,
 )
@@ -41,7 +44,7 @@ def _uploader(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_err
     """Not `CurrentUser`, which would hold a transaction for as long as gigabytes take to arrive."""
     with transaction() as db:
         user = access.identify(db, request)
-        leads = (access.is_engineer(db, user, project) for project in projects_of(db, user))
+        leads = (is_engineer(db, user, project) for project in projects_of(db, user))
         if user.role == "reviewer" and not any(leads):
             raise Forbidden("Only engineers can do this.")
         uploads.sweep(db)
@@ -76,6 +79,9 @@ def create_project(db: Db, user: Engineer, new: NewProject) -> ImportOut:
         weights=weights,
         start=new.start,
         epochs=new.epochs,
+        reading=new.reading,
+        table=new.table_source,
+        pause=new.pause,
     )
     return ImportOut.model_validate(started)
 
@@ -103,13 +109,29 @@ def delete_project(db: Db, project: EngineerProject, later: BackgroundTasks) -> 
 @router.get("/projects/{project_id}/model")
 def get_model(project: EngineerProject) -> ModelOut:
     """The imported model, with its preprocessing."""
-    return ModelOut.model_validate(project.teacher)
+    return ModelOut.model_validate(project.teacher).model_copy(update={"score": project.score})
 
 
 @router.get("/projects/{project_id}/imports")
 def list_imports(db: Db, project: EngineerProject) -> list[ImportOut]:
     """With their reports, newest first."""
     return [ImportOut.model_validate(each) for each in service.imports_of(db, project)]
+
+
+@router.post("/projects/{project_id}/imports/{import_id}/plan", status_code=202)
+def read_again(
+    db: Db, user: CurrentUser, project: EngineerProject, import_id: int, how: HowToRead
+) -> ImportOut:
+    """Replaces an import that waits or has failed with one that reads the same files as given here."""
+    return ImportOut.model_validate(
+        planning.read_again(db, user, project, import_id, how.reading, how.table_source, how.pause)
+    )
+
+
+@router.delete("/projects/{project_id}/imports/{import_id}", status_code=204)
+def undo_import(db: Db, project: EngineerProject, import_id: int, later: BackgroundTasks) -> None:
+    """Takes out the photos that it added or, if it did not finish, drops it. Earlier runs do not change."""
+    later.add_task(photos.undo_import(db, project, import_id).free)
 
 
 @router.get("/projects/{project_id}/imports/{import_id}/skipped")
@@ -129,7 +151,16 @@ def download_skipped(db: Db, project: EngineerProject, import_id: int) -> Respon
 def correct(db: Db, user: CurrentUser, project: EngineerProject, correction: Correction) -> ImportOut:
     """Imports the stored files again. If concepts have been rated, the result is a new project."""
     weights = correction.weights.source() if correction.weights else None
-    return ImportOut.model_validate(service.correct(db, user, project, correction.settings, weights=weights))
+    started = service.correct(
+        db,
+        user,
+        project,
+        correction.settings,
+        weights=weights,
+        start=correction.start,
+        target=correction.target,
+    )
+    return ImportOut.model_validate(started)
 
 
 @router.post("/projects/{project_id}/fix", status_code=202)
@@ -141,9 +172,30 @@ def apply_fix(db: Db, user: CurrentUser, project: EngineerProject) -> ImportOut:
 @router.post("/projects/{project_id}/photos", status_code=202)
 def add_photos(db: Db, user: CurrentUser, project: EngineerProject, more: MorePhotos) -> ImportOut:
     """They join the next run. Earlier runs keep the images that they had."""
-    return ImportOut.model_validate(
-        service.add_photos(db, user, project, more.images.source(), label=more.label)
+    started = service.add_photos(
+        db,
+        user,
+        project,
+        more.images.source(),
+        label=more.label,
+        challenge=more.challenge,
+        reading=more.reading,
+        table=more.table_source,
+        pause=more.pause,
     )
+    return ImportOut.model_validate(started)
+
+
+@router.put("/projects/{project_id}/images/{image_id}/label")
+def relabel_image(db: Db, project: EngineerProject, image_id: int, change: Relabelling) -> Relabelled:
+    """From the next run on."""
+    return Relabelled(id=photos.relabel(db, project, image_id, change.label))
+
+
+@router.delete("/projects/{project_id}/images/{image_id}", status_code=204)
+def remove_image(db: Db, project: EngineerProject, image_id: int) -> None:
+    """From the next run on. Its pixels stay in the storage, for the earlier runs."""
+    photos.remove(db, project, image_id)
 
 
 @router.post("/projects/{project_id}/scoring", status_code=202)

@@ -8,6 +8,7 @@ from conceptloop.app.terminal import AsJson, print_json
 
 if TYPE_CHECKING:
     from conceptloop.app.projects.requests import Choices, Source, Start
+    from conceptloop.images.questions import Reading
 
 commands = typer.Typer()
 _PANEL = "Projects"
@@ -17,8 +18,16 @@ def _setting(description: str, form: str) -> typer.models.OptionInfo:
     return typer.Option(help=description, metavar=form, rich_help_panel="Model settings", show_default=False)
 
 
+def _reading(description: str, form: str) -> typer.models.OptionInfo:
+    return typer.Option(
+        help=description, metavar=form, rich_help_panel="Reading the files", show_default=False
+    )
+
+
 Name = Annotated[str, typer.Argument(help="The project's name.")]
-Images = Annotated[Path, typer.Option(help="A folder or zip of class folders, or of images and a label CSV.")]
+Images = Annotated[
+    Path, typer.Option(help="A folder or zip of class folders, or of images and a label table.")
+]
 Weights = Annotated[Path | None, typer.Option(help="A .safetensors, .pt, .pth or .ckpt file.")]
 Arch = Annotated[
     str | None,
@@ -35,6 +44,20 @@ Std = Annotated[str | None, _setting("Likewise.", "R,G,B")]
 Window = Annotated[
     str | None, _setting("The 16-bit values for black and white. Default: from the images.", "LOW,HIGH")
 ]
+Labels = Annotated[str | None, _reading("The table that has the labels, or “folders”.", "FILE")]
+FileColumn = Annotated[str | None, _reading("The table's column of files, by heading or number.", "C")]
+LabelColumn = Annotated[str | None, _reading("Its column of classes, or several 0/1 columns: a,b,c.", "C")]
+SplitColumn = Annotated[str | None, _reading("Its column of splits, or “none”.", "C")]
+GroupColumn = Annotated[str | None, _reading("Its column of groups that share a split, or “none”.", "C")]
+Split = Annotated[
+    list[str] | None, _reading("What a folder or a cell stands for: 0=train,1=val.", "NAME=SPLIT")
+]
+ClassLevel = Annotated[str | None, _reading("How deep the class folders lie, from 1.", "N")]
+MaskFiles = Annotated[str | None, _reading("skip or keep the files that look like masks.", "WHAT")]
+Encoding = Annotated[str | None, _reading("Of a table that is not UTF-8. Default: cp1252.", "NAME")]
+Exclude = Annotated[list[str] | None, _reading("Leave out the files and folders that match.", "GLOB")]
+Target = Annotated[str | None, _reading("The one of several yes/no outputs to examine.", "OUTPUT")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print how the files are read, and stop.")]
 
 
 @commands.command(rich_help_panel="The loop")
@@ -55,25 +78,52 @@ def create(
     mean: Mean = None,
     std: Std = None,
     window: Window = None,
+    labels: Labels = None,
+    file_column: FileColumn = None,
+    label_column: LabelColumn = None,
+    split_column: SplitColumn = None,
+    group_column: GroupColumn = None,
+    split: Split = None,
+    class_level: ClassLevel = None,
+    mask_files: MaskFiles = None,
+    encoding: Encoding = None,
+    exclude: Exclude = None,
+    target: Target = None,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Import images and a model. Without --weights, a model is trained from pretrained weights."""
     from conceptloop.app.accounts.service import local_user
     from conceptloop.app.database import transaction
-    from conceptloop.app.jobs.waiting import ensure_worker, wait
+    from conceptloop.app.jobs.waiting import ensure_worker
     from conceptloop.app.projects import service
-    from conceptloop.app.projects.printing import show_import
+    from conceptloop.app.projects.printing import follow, show_dry_run, show_import
     from conceptloop.app.projects.records import Project
+    from conceptloop.app.projects.requests import Order
 
     choices, found, given = _choices(context), _local(images), _local(weights) if weights else None
+    reading, table = _how_to_read(context)
+    if dry_run:
+        show_dry_run(Order(images=found, choices=choices, reading=reading, table=table), as_json=as_json)
+        return
     ensure_worker()
     with transaction() as db:
         start: Start = "pretrained" if train or weights is None else "weights"
         started = service.create_project(
-            db, local_user(db), name, found, choices, weights=given, start=start, epochs=epochs, extract=False
+            db,
+            local_user(db),
+            name,
+            found,
+            choices,
+            weights=given,
+            start=start,
+            epochs=epochs,
+            extract=False,
+            reading=reading,
+            table=table,
         )
     try:
-        wait(started.job_id)
+        follow(started, as_json=as_json)
     except (Refusal, KeyboardInterrupt):  # so that the same command, corrected, can use the same name
         with transaction() as db:
             project = db.get(Project, started.project_id)
@@ -98,6 +148,7 @@ def correct(
     mean: Mean = None,
     std: Std = None,
     window: Window = None,
+    target: Target = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a project's model settings. Once concepts are rated, the result is a new project."""
@@ -108,37 +159,71 @@ def correct(
     from conceptloop.app.projects.printing import show_import
 
     changes, given = _choices(context), _local(weights) if weights else None
-    if not (fix or given or changes.model_fields_set):
+    if not (fix or given or target or changes.model_fields_set):
         raise Refusal("Name a setting to change, or pass --fix.")
     with transaction() as db:
         project = service.find_project(db, name)
         if fix:
             changes = changes.over(service.suggested_fix(db, project))
-        started = service.correct(db, local_user(db), project, changes, weights=given, extract=False)
+        started = service.correct(
+            db, local_user(db), project, changes, weights=given, target=target, extract=False
+        )
     wait(started.job_id)
     show_import(started.id, as_json=as_json)
 
 
 @commands.command(rich_help_panel=_PANEL)
 def add(
+    context: typer.Context,
     name: Name,
     images: Images,
     label: Annotated[
-        str | None, typer.Option(help="The class of them all, if no folder or CSV gives it.")
+        str | None, typer.Option(help="The class of them all, if no folder or table gives it.")
     ] = None,
+    challenge: Annotated[
+        bool, typer.Option("--challenge", help="Hard photos: nothing trains on them or chooses by them.")
+    ] = False,
+    label_from: Annotated[str | None, _reading("all or files, if they contradict --label.", "WHICH")] = None,
+    labels: Labels = None,
+    file_column: FileColumn = None,
+    label_column: LabelColumn = None,
+    split_column: SplitColumn = None,
+    group_column: GroupColumn = None,
+    split: Split = None,
+    class_level: ClassLevel = None,
+    mask_files: MaskFiles = None,
+    encoding: Encoding = None,
+    exclude: Exclude = None,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Add photos. They join the next run; earlier runs keep the images that they had."""
     from conceptloop.app.accounts.service import local_user
     from conceptloop.app.database import transaction
-    from conceptloop.app.jobs.waiting import wait
     from conceptloop.app.projects import service
-    from conceptloop.app.projects.printing import show_import
+    from conceptloop.app.projects.printing import follow, show_dry_run, show_import
+    from conceptloop.app.projects.requests import Order
 
+    found, (reading, table) = _local(images), _how_to_read(context)
+    if dry_run:
+        with transaction() as db:
+            project = service.find_project(db, name)
+        order = Order(images=found, label=label, challenge=challenge, reading=reading, table=table)
+        show_dry_run(order, project, as_json=as_json)
+        return
     with transaction() as db:
-        project = service.find_project(db, name)
-        started = service.add_photos(db, local_user(db), project, _local(images), label=label, extract=False)
-    wait(started.job_id)
+        started = service.add_photos(
+            db,
+            local_user(db),
+            service.find_project(db, name),
+            found,
+            label=label,
+            challenge=challenge,
+            extract=False,
+            reading=reading,
+            table=table,
+        )
+    follow(started, as_json=as_json)
     show_import(started.id, as_json=as_json)
 
 
@@ -207,3 +292,24 @@ def _choices(context: typer.Context) -> "Choices":
         file, _, function = typed["arch"].rpartition(":")
         typed["arch"] = f"{_local(Path(file).expanduser()).path}:{function}"
     return parse_choices(typed)
+
+
+def _how_to_read(context: typer.Context) -> tuple["Reading", "Source | None"]:
+    """The options on reading the files, and the table that `--labels` names if it is not among them."""
+    from conceptloop.app.projects.typed import parse_reading
+    from conceptloop.images.questions import SPLIT
+
+    typed, table = dict(context.params), None
+    typed["exclude"] = "\n".join(typed["exclude"] or ())
+    for pair in filter(None, ",".join(typed["split"] or ()).split(",")):
+        name, _, split = pair.rpartition("=")
+        if not name:
+            raise Refusal(f"The split “{pair}” cannot be used: give a name and its split, as 0=train.")
+        typed[SPLIT + name.strip()] = split.strip()
+    if typed["labels"] and (path := Path(typed["labels"]).absolute()).is_file():
+        folder = Path(typed["images"]).absolute()
+        is_inside = path.is_relative_to(folder) and path != folder and ".." not in path.parts
+        typed["labels"], table = (
+            (path.relative_to(folder).as_posix(), None) if is_inside else (None, _local(path))
+        )
+    return parse_reading(typed), table

@@ -7,45 +7,42 @@ from conceptloop.app.accounts.access import (
     Engineer,
     EngineerProject,
     ReviewerProject,
-    is_engineer,
 )
-from conceptloop.app.accounts.service import projects_of
+from conceptloop.app.accounts.service import is_engineer, projects_of
 from conceptloop.app.errors import Refusal
-from conceptloop.app.projects import api, service, trials
+from conceptloop.app.projects import api, photos, planning, service, trials
 from conceptloop.app.projects.limits import upload_limit
 from conceptloop.app.projects.overview import covers, overview
-from conceptloop.app.projects.requests import Choices, Source, Start
-from conceptloop.app.projects.typed import as_text, parse_choices
+from conceptloop.app.projects.requests import Choices, Pause, Start
+from conceptloop.app.projects.typed import as_text, parse_choices, parse_images, parse_reading, parse_source
 from conceptloop.app.review.service import newest_extraction
 from conceptloop.app.web import Db, redirect, render
+from conceptloop.images.questions import Reading
 
 router = APIRouter()
 Field = Annotated[str, Form()]
+
+_images = parse_images
 
 router.get("/projects/{project_id}/images/{image_id}/picture")(api.get_picture)
 router.get("/projects/{project_id}/images/{image_id}/original")(api.get_original)
 
 
+async def _typed(request: Request) -> dict[str, str]:
+    return {name: text for name, text in (await request.form()).items() if isinstance(text, str)}
+
+
 async def _typed_choices(request: Request) -> Choices:
-    return parse_choices(
-        {name: text for name, text in (await request.form()).items() if isinstance(text, str)}
-    )
+    return parse_choices(await _typed(request))
+
+
+async def _typed_reading(request: Request) -> Reading:
+    return parse_reading(await _typed(request))
 
 
 TypedChoices = Annotated[Choices, Depends(_typed_choices)]
-
-
-def _source(upload: str, path: str) -> Source | None:
-    if upload:
-        return Source(upload=upload)
-    return Source(path=path.strip()) if path.strip() else None
-
-
-def _images(upload: str, path: str) -> Source:
-    source = _source(upload, path)
-    if source is None:
-        raise Refusal("Choose the images: a folder or a zip.")
-    return source
+TypedReading = Annotated[Reading, Depends(_typed_reading)]
+PauseField = Annotated[Pause, Form()]
 
 
 @router.get("/")
@@ -74,15 +71,17 @@ def create_project(
     weights: Field = "",
     weights_path: Field = "",
     start: Annotated[Start, Form()] = "weights",
+    pause: PauseField = "in doubt",
 ) -> Response:
     started = service.create_project(
         db,
         user,
         name,
-        _images(images, images_path),
+        parse_images(images, images_path),
         choices,
-        weights=_source(weights, weights_path),
+        weights=parse_source(weights, weights_path),
         start=start,
+        pause=pause,
     )
     return redirect(f"/projects/{started.project_id}")
 
@@ -91,7 +90,40 @@ def create_project(
 def show_project(request: Request, db: Db, user: CurrentUser, project: ReviewerProject) -> Response:
     if not is_engineer(db, user, project):
         return redirect(f"/projects/{project.id}/review")
-    return render(request, "projects/overview.html", project=project, view=overview(db, project))
+    view = overview(db, project)
+    return render(request, "projects/overview.html", project=project, view=view, limit=upload_limit())
+
+
+@router.post("/projects/{project_id}/imports/{import_id}/plan")
+def read_again(
+    db: Db,
+    user: CurrentUser,
+    project: EngineerProject,
+    import_id: int,
+    reading: TypedReading,
+    table: Field = "",
+    table_path: Field = "",
+    pause: PauseField = "always",
+) -> Response:
+    planning.read_again(db, user, project, import_id, reading, parse_source(table, table_path), pause)
+    return redirect(f"/projects/{project.id}")
+
+
+@router.post("/projects/{project_id}/imports/{import_id}/undo")
+def undo_import(db: Db, project: EngineerProject, import_id: int, later: BackgroundTasks) -> Response:
+    later.add_task(photos.undo_import(db, project, import_id).free)
+    return redirect(f"/projects/{project.id}")
+
+
+@router.post("/projects/{project_id}/images/{image_id}/label")
+def relabel_image(db: Db, project: EngineerProject, image_id: int, label: Field = "") -> Response:
+    return redirect(f"/projects/{project.id}/images/{photos.relabel(db, project, image_id, label)}")
+
+
+@router.post("/projects/{project_id}/images/{image_id}/remove")
+def remove_image(db: Db, project: EngineerProject, image_id: int) -> Response:
+    photos.remove(db, project, image_id)
+    return redirect(f"/projects/{project.id}/images")
 
 
 @router.get("/projects/{project_id}/settings")
@@ -120,8 +152,21 @@ def correct(
     choices: TypedChoices,
     weights: Field = "",
     weights_path: Field = "",
+    start: Annotated[Start | None, Form()] = None,
+    target: Field = "",
+    name: Field = "",
+    blind: Annotated[bool, Form()] = False,
 ) -> Response:
-    started = service.correct(db, user, project, choices, weights=_source(weights, weights_path))
+    """The page sends the project's name along, so that one that was typed is not lost."""
+    if name:
+        change_project(db, project, name, blind)
+        db.flush()
+    given = parse_source(weights, weights_path)
+    if start == "weights" and not given:
+        raise Refusal("Choose the new weights.", field="weights")
+    if start:  # the fields that the new model leaves empty are not stated
+        choices = Choices.model_validate(choices.model_dump(exclude_none=True))
+    started = service.correct(db, user, project, choices, weights=given, start=start, target=target or None)
     return redirect(f"/projects/{started.project_id}")
 
 
@@ -161,8 +206,11 @@ def add_photos(
     images: Field = "",
     images_path: Field = "",
     label: Field = "",
+    challenge: Annotated[bool, Form()] = False,
+    pause: PauseField = "in doubt",
 ) -> Response:
-    service.add_photos(db, user, project, _images(images, images_path), label=label or None)
+    found = parse_images(images, images_path)
+    service.add_photos(db, user, project, found, label=label or None, challenge=challenge, pause=pause)
     return redirect(f"/projects/{project.id}")
 
 

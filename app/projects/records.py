@@ -10,10 +10,11 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from conceptloop.app.database import Base, Json, now
 from conceptloop.app.errors import Conflict
 from conceptloop.app.jobs.records import Job
-from conceptloop.app.projects.reports import Report
+from conceptloop.app.projects.reports import Report, Score
 from conceptloop.app.projects.requests import Order
 from conceptloop.images.entries import Skipped
 from conceptloop.images.framing import Size
+from conceptloop.images.plan import Plan
 from conceptloop.models.spec import ModelSpec
 
 
@@ -23,9 +24,13 @@ class Project(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(unique=True)
     prefix: Mapped[str] = mapped_column(default=lambda: f"projects/{uuid.uuid4().hex}/")
+    first_prefix: Mapped[
+        str | None
+    ]  # of the project that it was corrected from, if that still stands beside it
     classes: Mapped[list[str]] = mapped_column(Json(list[str]), default=list)  # in output order
     # Per split, the number of images in each class. "challenge" is there only if it has any.
     counts: Mapped[dict[str, list[int]]] = mapped_column(Json(dict[str, list[int]]), default=dict)
+    score: Mapped[Score | None] = mapped_column(Json(Score))  # follows the images; None in older projects
     # Reviewers see neither others' answers nor the model's numbers until they have answered.
     blind: Mapped[bool] = mapped_column(default=True)
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -51,6 +56,11 @@ class Project(Base):
     def size(self) -> Size:
         """Height and width of every picture and mask."""
         return self.teacher.spec.size
+
+    @property
+    def pseudonym_key(self) -> str:
+        """Random, never shown, and the same for every import of one set of patients."""
+        return self.first_prefix or self.prefix
 
     @property
     def image_count(self) -> int:
@@ -147,8 +157,19 @@ class Import(Base):
     # "whole" brings all images and the model, at first or with corrected settings. "more" adds photos.
     kind: Mapped[Literal["whole", "more"]] = mapped_column(Text)
     order: Mapped[Order] = mapped_column(Json(Order))
+    plan: Mapped[Plan | None] = mapped_column(Json(Plan))  # None until the files have been read
+    # Small JPEGs of the plan's samples, as data URLs by their paths, until the import has succeeded.
+    previews: Mapped[dict[str, str] | None] = mapped_column(Json(dict[str, str]), deferred=True)
+    undone: Mapped[bool] = mapped_column(default=False, server_default=false())
     report: Mapped[Report | None] = mapped_column(Json(Report))  # None until it has succeeded
     skipped: Mapped[list[Skipped]] = mapped_column(Json(list[Skipped]), default=list, deferred=True)
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     job: Mapped[Job] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def waiting(self) -> bool:
+        """It has stopped at its plan."""
+        if self.report or self.plan is None or self.job.active:
+            return False
+        return self.job.state == "done" or self.plan.problem is not None

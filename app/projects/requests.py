@@ -1,15 +1,19 @@
 """What an import is asked to do. Stored with it, so that it can be run again with other settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from conceptloop.images.framing import Framing, Interpolation
+from conceptloop.images.questions import Reading
 from conceptloop.models.spec import Activation, Values
 
 # Use the weights as they are; or train a model first, from pretrained weights or from nothing.
 Start = Literal["weights", "pretrained", "scratch"]
+# Whether an import stops at its plan. In doubt, it does if there is a question or if files are left out.
+# One that never stops fails on a question.
+Pause = Literal["never", "in doubt", "always"]
 
 
 def _one_or_three(values: Values) -> Values:
@@ -84,6 +88,7 @@ class Source:
     path: str | None = None  # on the worker's host
     upload: str | None = None
     project_id: int | None = None  # what that project has stored
+    pool: int | None = None  # the photos of that pool that an expert has labelled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,3 +100,11 @@ class Order:
     epochs: int | None = None
     extract: bool = True  # go on to find concepts, and to score every image
     label: str | None = None  # for more photos: the class of them all
+    challenge: bool = False  # for more photos: nothing is to train on them or choose by them
+    reading: Reading = field(default_factory=Reading)
+    table: Source | None = None  # a label table that is not among the images
+    pause: Pause = "never"
+
+    @property
+    def sources(self) -> tuple[Source | None, ...]:
+        return self.images, self.table, self.weights

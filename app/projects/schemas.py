@@ -4,8 +4,10 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from conceptloop.app.jobs.records import State
-from conceptloop.app.projects.reports import Report
-from conceptloop.app.projects.requests import Choices, Source, Start, Text
+from conceptloop.app.projects.reports import Report, Score
+from conceptloop.app.projects.requests import Choices, Pause, Source, Start, Text
+from conceptloop.images.plan import Plan
+from conceptloop.images.questions import Reading
 from conceptloop.models.spec import ModelSpec
 
 
@@ -25,7 +27,21 @@ class Files(BaseModel):
         return Source(upload=self.upload, path=self.path)
 
 
-class NewProject(BaseModel):
+class HowToRead(BaseModel):
+    reading: Reading = Field(default_factory=Reading, description="Answers to the plan's questions, by name")
+    table: Files | None = Field(default=None, description="A label table that is not among the images")
+    dry_run: bool = Field(default=False, description="Stop at the plan")
+
+    @property
+    def table_source(self) -> Source | None:
+        return self.table.source() if self.table else None
+
+    @property
+    def pause(self) -> Pause:
+        return "always" if self.dry_run else "never"
+
+
+class NewProject(HowToRead):
     name: str
     images: Files
     weights: Files | None = None
@@ -36,11 +52,22 @@ class NewProject(BaseModel):
 
 class Correction(BaseModel):
     settings: Choices = Field(Choices(), description="Only those that are stated change")
-    weights: Files | None = None
+    weights: Files | None = Field(default=None, description="Another model, whose settings start afresh")
+    start: Start | None = Field(default=None, description="With `pretrained` or `scratch`, train another")
+    target: Text | None = Field(default=None, description="Another of the model's yes/no outputs")
 
 
-class MorePhotos(BaseModel):
+class Relabelling(BaseModel):
+    label: Text = Field(description="One of the project's classes")
+
+
+class Relabelled(BaseModel):
+    id: int = Field(description="The image's new id. Earlier runs keep the old one, with its label.")
+
+
+class MorePhotos(HowToRead):
     images: Files
+    challenge: bool = Field(default=False, description="Nothing trains on these photos or chooses by them")
     label: Text | None = Field(
         default=None, description="The class of them all; otherwise folders or a CSV give it"
     )
@@ -75,6 +102,7 @@ class ModelOut(BaseModel):
     id: int
     spec: ModelSpec
     sha256: str
+    score: Score | None = Field(default=None, description="On the project's present held-out images")
 
 
 class ImportOut(BaseModel):
@@ -84,7 +112,10 @@ class ImportOut(BaseModel):
     project_id: int
     job_id: int
     kind: Literal["whole", "more"]
+    plan: Plan | None = Field(description="How the files were read; null until they are")
+    waiting: bool = Field(description="It has stopped at its plan")
     report: Report | None = Field(description="Null until the import has succeeded")
+    undone: bool
     created_at: datetime
 
 
@@ -94,6 +125,9 @@ class Prediction(BaseModel):
     label: int
     logits: list[float]
     chances: list[float]
+    threshold: float = Field(
+        default=0.5, description="Of two classes, the chance from which it says the second"
+    )
 
 
 class Region(BaseModel):

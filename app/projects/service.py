@@ -16,9 +16,10 @@ from conceptloop.app.errors import Conflict, Forbidden, NotFound, Refusal
 from conceptloop.app.jobs import service as jobs
 from conceptloop.app.jobs.records import Job
 from conceptloop.app.projects.records import Image, Import, Project, Upload
-from conceptloop.app.projects.requests import Choices, Order, Source, Start
+from conceptloop.app.projects.requests import Choices, Order, Pause, Source, Start
 from conceptloop.app.review.records import Concept, Rating
 from conceptloop.images.entries import some
+from conceptloop.images.questions import Reading
 from conceptloop.models.spec import is_factory
 
 _LONGEST_NAME = 100
@@ -27,7 +28,7 @@ _STOP_SECONDS = 2  # a cancelled job's process is gone by then
 
 @dataclass(frozen=True)
 class Leftovers:
-    """The files of a deleted project. Free them once the deletion is committed."""
+    """The files of what was deleted. Free them once the deletion is committed."""
 
     prefixes: list[str]
     in_use: bool
@@ -83,17 +84,21 @@ def create_project(
     start: Start = "weights",
     epochs: int | None = None,
     extract: bool = True,
+    reading: Reading | None = None,
+    table: Source | None = None,
+    pause: Pause = "never",
 ) -> Import:
     if isinstance(weights, Path):
         weights = Source(path=str(weights))
     order = Order(
         images=images, weights=weights, choices=choices, start=start, epochs=epochs, extract=extract
     )
+    order = replace(order, reading=reading or Reading(), table=table, pause=pause)
     _check_model(order)
-    check_host_access(user, choices.arch, images, weights)
+    check_host_access(user, choices.arch, *order.sources)
     project = _new_project(db, user, name)
-    claim(db, user, project, images, weights)
-    return _begin(db, project, "whole", order)
+    claim(db, user, project, *order.sources)
+    return begin(db, project, "whole", order)
 
 
 def present_choices(db: Session, project: Project) -> Choices:
@@ -101,7 +106,8 @@ def present_choices(db: Session, project: Project) -> Choices:
     if not project.ready:
         return imports_of(db, project)[0].order.choices
     spec = project.teacher.spec
-    return Choices(arch=spec.arch).over(Choices.of(tuple(project.classes), spec.framing, spec.mean, spec.std))
+    classes = spec.output_names or tuple(project.classes)
+    return Choices(arch=spec.arch).over(Choices.of(classes, spec.framing, spec.mean, spec.std))
 
 
 def is_rated(db: Session, project: Project) -> bool:
@@ -116,30 +122,44 @@ def correct(
     changes: Choices,
     *,
     weights: Source | None = None,
+    start: Start | None = None,
+    target: str | None = None,
     extract: bool = True,
 ) -> Import:
-    """Imports again, from what is stored, with other settings or other weights.
+    """Imports again, from what is stored, with other settings or another model: `weights`, or one to `start`.
 
     Ratings are about the concepts of the old settings, so a project that has any stays as it is, and the
     result is a new project beside it.
     """
-    _require_idle(db, project)
+    require_idle(db, project)
     before = present_choices(db, project)
-    choices = changes.over(before)
+    is_new_model = bool(weights) or start in ("pretrained", "scratch")
+    choices = changes.over(_for_another_model(project, before) if is_new_model else before)
     check_host_access(user, choices.arch if choices.arch != before.arch else None, weights)
     if project.ready:
         stored = Source(project_id=project.id)
-        order = Order(images=stored, weights=weights or stored, choices=choices, extract=extract)
+        order = Order(images=stored, weights=stored, choices=choices, extract=extract)
     else:
-        last = imports_of(db, project)[0].order
-        order = replace(last, weights=weights or last.weights, choices=choices)
+        order = replace(imports_of(db, project)[0].order, choices=choices, pause="never")
+    if is_new_model:
+        order = replace(order, weights=weights, start=start or "weights")
+    if target:
+        order = replace(order, reading=replace(order.reading, target=target))
     _check_model(order)
     if is_rated(db, project):
-        project = _new_project(db, user, _free_name(db, project.name))
+        key, project = project.pseudonym_key, _new_project(db, user, _free_name(db, project.name))
+        project.first_prefix = key
     else:
         cancel_jobs(db, project)
     claim(db, user, project, weights)
-    return _begin(db, project, "whole", order)
+    return begin(db, project, "whole", order)
+
+
+def _for_another_model(project: Project, before: Choices) -> Choices:
+    """What was found out about one model says nothing of the next. No file can name a factory, though."""
+    if before.arch and is_factory(before.arch):
+        return before
+    return Choices(window=before.window) if project.ready else Choices(arch=None).over(before)
 
 
 def suggested_fix(db: Session, project: Project) -> Choices:
@@ -157,16 +177,21 @@ def add_photos(
     images: Source,
     *,
     label: str | None = None,
+    challenge: bool = False,
     extract: bool = True,
+    reading: Reading | None = None,
+    table: Source | None = None,
+    pause: Pause = "never",
 ) -> Import:
-    _require_idle(db, project)
-    check_host_access(user, None, images)
+    require_idle(db, project)
+    check_host_access(user, None, images, table)
     if not project.ready:
         raise Conflict("More photos can be added once the first import has finished.")
     if label is not None and label not in project.classes:
         raise Refusal(f"“{label}” is not one of the classes: {some(project.classes, 20)}.")
-    claim(db, user, project, images)
-    return _begin(db, project, "more", Order(images=images, label=label, extract=extract))
+    claim(db, user, project, images, table)
+    order = Order(images=images, label=label, challenge=challenge, extract=extract, table=table, pause=pause)
+    return begin(db, project, "more", replace(order, reading=reading or Reading()))
 
 
 def scoring(db: Session, project: Project) -> Job | None:
@@ -183,9 +208,12 @@ def score_images(db: Session, project: Project) -> Job:
 def rename(db: Session, project: Project, name: str) -> None:
     name = name.strip()
     if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
-        raise Refusal(f"A project's name needs 1 to {_LONGEST_NAME} characters, on one line.")
+        raise Refusal(f"A project's name needs 1 to {_LONGEST_NAME} characters, on one line.", field="name")
     if name != project.name and _is_taken(db, name):
-        raise Conflict(f"There is a project named “{name}” already. Choose another name, or delete that one.")
+        raise Conflict(
+            f"There is a project named “{name}” already. Choose another name, or delete that one.",
+            field="name",
+        )
     project.name = name
 
 
@@ -228,15 +256,16 @@ def _free_name(db: Session, name: str) -> str:
     return free
 
 
-def _begin(db: Session, project: Project, kind: Literal["whole", "more"], order: Order) -> Import:
-    job = jobs.enqueue(db, "import_project" if kind == "whole" else "add_photos", project.id)
+def begin(db: Session, project: Project, kind: Literal["whole", "more"], order: Order) -> Import:
+    name = "import_project" if kind == "whole" else "add_photos"
+    job = jobs.enqueue(db, name, project.id, quick=order.pause == "always")
     started = Import(project_id=project.id, job=job, kind=kind, order=order)
     db.add(started)
     db.flush()
     return started
 
 
-def _require_idle(db: Session, project: Project) -> None:
+def require_idle(db: Session, project: Project) -> None:
     lock(db, project)
     if any(each.job.active for each in imports_of(db, project)):
         raise Conflict("An import is under way in this project. Wait for it, or cancel it.")

@@ -12,7 +12,9 @@ from conceptloop.app.projects.limits import limits
 from conceptloop.app.projects.records import Project
 from conceptloop.app.projects.schemas import Region, Trial
 from conceptloop.app.runs.service import best_run
-from conceptloop.images.decode import Unreadable, check_header
+from conceptloop.images.decode import check_header
+from conceptloop.images.kinds import Unreadable
+from conceptloop.images.patients import conceal_one
 
 LARGEST_PHOTO = 200 * 10**6  # bytes
 
@@ -23,6 +25,7 @@ def trial_key(project: Project, folder: str, name: str) -> str:
 
 def start_trial(db: Session, project: Project, file: str, photo: bytes) -> Job:
     teacher = project.teacher
+    file, photo = conceal_one(file, photo)
     try:
         check_header(photo, max_pixels=limits().pixels)
     except Unreadable as reason:

@@ -3,15 +3,19 @@
 import csv
 import re
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 from pydantic import ValidationError
 
 from conceptloop.app.errors import Refusal
-from conceptloop.app.projects.requests import Choices
+from conceptloop.app.projects.requests import Choices, Source
+from conceptloop.images.questions import SPLIT, Reading
 
 _FORMS = {
     "arch": "it is too long",
+    "activation": "give relu, gelu, silu, leaky_relu, elu, hardswish, mish, tanh, sigmoid or none",
+    "weights_key": "it is too long",
     "classes": "one of the names is empty or too long",
     "size": "give pixels from 8 to 2048, as 224, or as height and width, 224x320",
     "resize": "give pixels from 8 to 2048",
@@ -33,7 +37,31 @@ def parse_choices(typed: Mapping[str, str | None]) -> Choices:
         reason = (
             problem["msg"].removeprefix("Value error, ") if problem["type"] == "value_error" else _FORMS[name]
         )
-        raise Refusal(f"The {name} “{stated[name]}” cannot be used: {reason}.") from None
+        raise Refusal(f"The {name} “{stated[name]}” cannot be used: {reason}.", field=name) from None
+
+
+def parse_reading(typed: Mapping[str, Any]) -> Reading:
+    """Answers are named as their questions are. Patterns to exclude come one on each line."""
+    names = {field.name for field in fields(Reading)} - {"splits", "exclude"}
+    said = {name: text for name, text in typed.items() if text}
+    return Reading(
+        **{name: said[name] for name in names & said.keys()},
+        splits={name.removeprefix(SPLIT): text for name, text in said.items() if name.startswith(SPLIT)},
+        exclude=tuple(filter(None, map(str.strip, said.get("exclude", "").splitlines()))),
+    )
+
+
+def parse_source(upload: str, path: str) -> Source | None:
+    if upload:
+        return Source(upload=upload)
+    return Source(path=path.strip()) if path.strip() else None
+
+
+def parse_images(upload: str, path: str) -> Source:
+    source = parse_source(upload, path)
+    if source is None:
+        raise Refusal("Choose the images: a folder or a zip.", field="images")
+    return source
 
 
 def as_text(choices: Choices) -> dict[str, str]:

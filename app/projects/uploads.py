@@ -25,6 +25,7 @@ from conceptloop.app.errors import Refusal, TooLarge
 from conceptloop.app.projects.limits import limits, upload_limit
 from conceptloop.app.projects.records import Upload
 from conceptloop.app.settings import settings
+from conceptloop.images.archives import is_archive
 from conceptloop.images.limits import in_units
 from conceptloop.images.sources import safe_path
 
@@ -116,7 +117,7 @@ class Receiver:
         self._names.add(name)
         if len(self._names) > limits().files:
             raise TooLarge(f"There are more than {limits().files:,} files, which is the limit.")
-        if name.lower().endswith(".zip") and "/" not in name:
+        if is_archive(name) and "/" not in name:
             self._zips[name] = self._folder / f"{len(self._zips)}.zip"
             return self._zips[name].open("wb")
         if self._loose is None:

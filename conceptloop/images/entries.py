@@ -6,14 +6,8 @@ from typing import Literal
 
 from conceptloop.images.sources import File
 
-Split = Literal["train", "val", "test"]
-SPLITS: tuple[Split, ...] = ("train", "val", "test")
-
-_SPLIT_NAMES: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+Split = Literal["train", "val", "test", "challenge"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")  # those that every project has
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,13 +20,14 @@ class Entry:
     group: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
     outputs: list[int] | None = None  # of several yes/no outputs: 1, 0, or -1 where unknown
+    sha256: str | None = None  # of the file as it first came, if this is a stored copy
 
 
 @dataclass(frozen=True)
 class Skipped:
     file: str
     reason: str
-    kind: Literal["unreadable", "unlabelled", "missing", "duplicate", "conflict"]
+    kind: Literal["unreadable", "unlabelled", "missing", "duplicate", "conflict", "mask", "excluded"]
 
 
 @dataclass
@@ -40,10 +35,14 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)  # their names, if there are several yes/no outputs
+    target: str | None = None  # the one of them that gives the two classes
 
 
 def split_named(name: str) -> Split | None:
-    return _SPLIT_NAMES.get(folded(name).removesuffix("."))
+    from conceptloop.images import words
+
+    return words.split_named(name)
 
 
 def folded(text: str) -> str:

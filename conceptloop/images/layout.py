@@ -1,172 +1,243 @@
 """Which file belongs to which class and split, whether folders or tables say so."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import fnmatch
+import re
+import secrets
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from conceptloop.errors import Refusal
-from conceptloop.images.decode import SUFFIXES
-from conceptloop.images.entries import Entry, Listing, Skipped, folded, plural, some
-from conceptloop.images.folders import read_folders, split_of
-from conceptloop.images.sources import TABLE_SUFFIXES, File
-from conceptloop.images.table import Finder, Row, Table, read_table
+from conceptloop.images.classes import respell
+from conceptloop.images.entries import SPLITS, Entry, Listing, Skipped, folded, some
+from conceptloop.images.finder import Finder
+from conceptloop.images.folders import Place, folder_of, read_classes, read_splits
+from conceptloop.images.kinds import TABLE_SUFFIXES, Unreadable
+from conceptloop.images.labelling import Sources, choose_sources
+from conceptloop.images.masks import find_masks
+from conceptloop.images.outputs import aim
+from conceptloop.images.patients import Veil, conceal
+from conceptloop.images.questions import Interview, Reading
+from conceptloop.images.rows import Row, Said, read_rows
+from conceptloop.images.sheets import read_sheets
+from conceptloop.images.sources import File
+from conceptloop.images.table import Table, read_table
 
-_LARGEST_TABLE = 200 * 10**6  # bytes; a million rows of labels take less
+SUB_FOLDER = "sub-folder"  # the name of a column
+_MOST_TABLES = 100
 
 
-def read_layout(files: Sequence[File], known: Sequence[str] = ()) -> Listing:
-    """The labelled images among `files`. Labels take the spelling of the `known` classes."""
-    images = _images(files)
-    listing = read_folders(images, known)
-    names = {entry.label for entry in listing.entries}
-    has_classes = len(names) >= 2 or bool(set(map(folded, names)) & set(map(folded, known)))
-    sheets = [file for file in files if file.path.lower().endswith(TABLE_SUFFIXES)]
-    tables = _read_tables(sheets, images, needed=not has_classes)
-    labelling = [table for table in tables if table.labelled]
-    covered = {file.path for table in labelling for row in table.rows for file in row.files}
-    if labelling and (not has_classes or 2 * len(covered) > len(images)):
-        listing = _from_tables(images, labelling, listing.entries if has_classes else [])
-    elif has_classes:
-        tables = [table for table in tables if not table.labelled]
-        listing = _with_details(listing, tables)
-    elif not (known and names):
-        raise Refusal(_no_classes(sheets, tables, images))
-    used = {table.path for table in tables}
-    others = [
-        file.path for file in files if not file.path.lower().endswith(SUFFIXES) and file.path not in used
-    ]
-    if others:
+def read_layout(
+    files: Sequence[File],
+    known: Sequence[str] = (),
+    interview: Interview | None = None,
+    *,
+    label: str | None = None,
+    outputs: Sequence[str] = (),
+    key: str | None = None,
+) -> Listing:
+    """The labelled images among `files`, spelt as the `known` classes are. `label` is the class of them all.
+
+    `outputs` are the model's, if it has several yes/no outputs and their order is known. `key` makes
+    patients' pseudonyms the same as in an earlier import.
+
+    Raises `Unsettled` where two readings are plausible and the interview has no answer.
+    """
+    interview = interview or Interview(Reading())
+    listing = Listing()
+    files, veil = conceal(files, key or secrets.token_hex())
+    files = _without_excluded(files, interview.reading.exclude, veil, listing)
+    images = _photos(files, interview, listing)
+    tables = _read_tables(files, images, interview.reading, veil, listing)
+    folders = {folder_of(file.path) for file in images}
+    if label and _overrules(label, folders, tables, known, interview):
+        places = read_splits(folders, known, interview, ("val", "test", "challenge"))
+        places = {folder: replace(place, label=label) for folder, place in places.items()}
+        sources: Sources | None = Sources(True, [], tables)
+    else:
+        sources, places = _read_places(images, folders, tables, known, interview, label)
+    if sources is None:
+        raise Refusal(_no_classes(images, listing))
+    said = read_rows(sources.labelling, sources.describing, known, outputs, interview)
+    if sources.folders and tables and not label:
+        listing.notes.append("The labels come from the folders.")
+    if not sources.folders:
+        labels = {row.label for rows in said.rows.values() for row in rows if isinstance(row.label, str)}
+        places = read_splits(folders, labels, interview, (*SPLITS, "challenge"))
+    _enter(images, places, said, listing)
+
+    used = {table.sheet.path for table in (*sources.labelling, *sources.describing)}
+    used.update(file.path for file in images)
+    used.update(each.file for each in listing.skipped)
+    if others := [file.path for file in files if file.path not in used]:
         listing.notes.append(f"Left aside as neither images nor their labels: {some(others)}.")
-    return respell(listing, known)
+    return aim(listing, said.target, outputs) if said.target else respell(listing, known)
 
 
-def read_as_one_class(files: Sequence[File], label: str) -> Listing:
-    return Listing([Entry(file, label, split_of(file.path)) for file in _images(files)])
+def _without_excluded(
+    files: Sequence[File], patterns: Sequence[str], veil: Veil, into: Listing
+) -> Sequence[File]:
+    """A pattern may match any part of a path, from one slash to another."""
+    for pattern in map(veil.path, patterns):
+        inner = pattern.replace("\\", "/").removeprefix("./").removeprefix("**/").strip("/")
+        matches = re.compile(fnmatch.translate(f"*/{inner}/*"), re.IGNORECASE).match
+        gone = {file.path for file in files if matches(f"/{file.path}/")}
+        into.skipped += [Skipped(path, f"matches “{pattern}”", "excluded") for path in sorted(gone)]
+        into.notes += [f"No file matches “{pattern}”."] * (not gone)
+        files = [file for file in files if file.path not in gone]
+    return files
 
 
-def class_order(entries: Sequence[Entry], given: Sequence[str] | None, *, limit: int) -> list[str]:
-    """Sorted as torchvision's `ImageFolder` sorts them (1, 10, 2), unless the order is `given`."""
-    found = sorted({entry.label for entry in entries})
-    classes = list(given or found)
-    if len(classes) > limit:
-        raise Refusal(f"There are {len(classes):,} classes, past the limit of {limit:,}: {some(classes)}.")
-    if unknown := sorted(set(found) - set(classes)):
-        raise Refusal(f"There are images of {some(unknown)}, but the classes are {some(classes, 20)}.")
-    return classes
-
-
-def respell(listing: Listing, known: Sequence[str]) -> Listing:
-    """`OK` and `ok` are one class, unless they are two known classes or two folders side by side."""
-    counts = Counter(entry.label for entry in listing.entries)
-    parents = defaultdict(set)
-    for entry in listing.entries:
-        above, folder, _ = f"/{entry.file.path}".partition(f"/{entry.label}/")
-        if folder:
-            parents[entry.label].add(above)
-    spellings = defaultdict(list)
-    # The training images' spelling set the order of the model's outputs.
-    trained = {entry.label for entry in listing.entries if entry.split == "train"}
-    found = sorted(counts.keys() - set(known), key=lambda name: (name not in trained, -counts[name], name))
-    for name in [*known, *found]:
-        spellings[folded(name).removesuffix(".")].append(name)
-    renamed = {
-        name: first
-        for first, *others in spellings.values()
-        for name in others
-        if name not in known and not parents[name] & parents[first]
-    }
-    listing.notes += [f"“{name}” is taken for “{first}”." for name, first in renamed.items()]
-    if renamed:
-        listing.entries = [replace(e, label=renamed.get(e.label, e.label)) for e in listing.entries]
-    return listing
-
-
-def _images(files: Sequence[File]) -> list[File]:
-    images = [file for file in files if file.path.lower().endswith(SUFFIXES)]
+def images_among(files: Sequence[File]) -> list[File]:
+    images = [file for file in files if file.is_image]
     if not images:
         raise Refusal(
             "There are no images among the files. "
-            "JPEG, PNG, TIFF, BMP, GIF, WebP, AVIF and HEIC are read; a zip inside a zip or folder is not."
+            "JPEG, PNG, TIFF, BMP, GIF, WebP, AVIF, HEIC and DICOM are read; "
+            "an archive inside another, or in a folder, is not."
         )
     return images
 
 
-def _read_tables(sheets: Sequence[File], images: Sequence[File], *, needed: bool) -> list[Table]:
+def _photos(files: Sequence[File], interview: Interview, into: Listing) -> list[File]:
+    images = images_among(files)
+    masks = {file.path for file in find_masks(images, interview)}
+    into.skipped += [Skipped(path, "is a mask", "mask") for path in sorted(masks)]
+    if masks:
+        into.notes.append(
+            "Masks are left out. To make a concept of what they show, give them to “Point at something” in "
+            "the review, or to `conceptloop point NAME --masks DIR`."
+        )
+    return [file for file in images if file.path not in masks]
+
+
+def _read_tables(
+    files: Sequence[File], images: Sequence[File], reading: Reading, veil: Veil, into: Listing
+) -> list[Table]:
+    """The largest few, but not the text file that some tools keep for each image."""
+    sheets = [file for file in files if file.path.lower().endswith(TABLE_SUFFIXES)]
     if not sheets:
         return []
     find = Finder(images)
-    read = (read_table(file, find, needed=needed) for file in sheets if file.size <= _LARGEST_TABLE)
-    return [table for table in read if table]
+    texts = [file for file in sheets if not (file.path.lower().endswith(".txt") and find(file.path[:-4]))]
+    texts.sort(key=lambda file: (file.path.rpartition("/")[2] not in (reading.labels or ""), -file.size))
+    tables = []
+    for file in sorted(texts[:_MOST_TABLES], key=lambda file: file.path):
+        try:
+            read = [read_table(sheet, find) for sheet in read_sheets(file, reading.encoding, find, veil)]
+        except Unreadable as reason:
+            into.skipped.append(Skipped(file.path, str(reason), "unreadable"))
+            continue
+        tables += filter(None, read)
+        if not any(read) and not file.path.lower().endswith(".txt"):
+            into.notes.append(f"No column of {file.path} names the images, such as “{images[0].path}”.")
+    return tables
 
 
-def _no_classes(sheets: Sequence[File], tables: Sequence[Table], images: Sequence[File]) -> str:
-    if tables:
-        return f"{tables[0].path} has no column of classes. Add one, headed “label”."
-    if sheets:
-        return (
-            f"No column of {sheets[0].path} names the images, such as “{images[0].path}”. Save it as "
-            "CSV (UTF-8) with the columns “file” and “label”."
-        )
-    return (
-        f"The files do not say which class an image is in (the first is “{images[0].path}”). Put the images "
-        "in one folder for each of two or more classes, or add a CSV with the columns “file” and “label”."
+def _overrules(
+    label: str, folders: set[str], tables: Sequence[Table], known: Sequence[str], interview: Interview
+) -> bool:
+    """Whether the one class that was given for all stands, even if the files name another."""
+    names = {name for folder in folders for name in folder.split("/")}
+    names.update(value for table in tables for column in table.columns for value in column.values[:100])
+    spelt = set(map(folded, names))
+    others = [name for name in known if name != label and folded(name) in spelt]
+    if not others:
+        return True
+    options = {"files": "The files: keep the classes that they give", "all": f"All are “{label}”"}
+    text = f"All photos were to be “{label}”, but the files say {some(others)}. Which is right?"
+    return interview.ask("label_from", text, options, None) == "all"
+
+
+def _read_places(
+    images: Sequence[File],
+    folders: set[str],
+    tables: Sequence[Table],
+    known: Sequence[str],
+    interview: Interview,
+    label: str | None,
+) -> tuple[Sources | None, dict[str, Place]]:
+    """The folders are read as a draft first, so that nobody is asked about those that a table overrules."""
+    tabled = {table.split for table in tables if table.split}
+    classes = set(map(folded, known))
+
+    def read(asking: Interview) -> dict[str, Place]:
+        places = read_classes(read_splits(folders, known, asking, tabled), known, asking)
+        if label:
+            places |= {
+                at: replace(p, label=label)
+                for at, p in places.items()
+                if folded(p.label or "") not in classes
+            }
+        return places
+
+    places = read(Interview(interview.reading, draft=True) if tables else interview)
+    names = {place.label for place in places.values() if place.label}
+    has_classes = (
+        len(names) > 1 or not classes.isdisjoint(map(folded, names)) or bool(known and names and not tables)
+    )
+    if not has_classes and not tables:
+        return None, places
+    labelled = ((file.path, places[folder_of(file.path)].label) for file in images if has_classes)
+    sources = choose_sources(tables, {path: name for path, name in labelled if name}, known, interview)
+    return sources, read(interview) if tables and sources.folders else places
+
+
+def _no_classes(images: Sequence[File], listing: Listing) -> str:
+    unread = [f"{each.file} {each.reason}." for each in listing.skipped if each.kind == "unreadable"]
+    return " ".join(
+        [
+            f"The files do not say which class an image is in (the first is “{images[0].path}”).",
+            *unread[:3],
+            *[note for note in listing.notes if note.startswith("No ")][:3],
+            "Put the images in one folder for each of two or more classes,",
+            "or add a table with the columns “file” and “label”.",
+        ]
     )
 
 
-def _from_tables(images: Sequence[File], tables: Sequence[Table], in_folders: Sequence[Entry]) -> Listing:
-    listing = Listing(notes=[f"The labels come from {some([table.path for table in tables])}."])
-    folders = {entry.file.path: entry for entry in in_folders}
-    said: dict[str, list[Row]] = defaultdict(list)
-    for table in tables:
-        for row in table.rows:
-            where = f"{table.path}, line {row.line}"
-            if files := _meant(row, where):
-                said[files[0].path].append(row)
-            else:
-                listing.skipped.append(Skipped(row.name, f"is listed in {where}, but not there", "missing"))
+def _enter(images: Sequence[File], places: Mapping[str, Place], said: Said, into: Listing) -> None:
+    into.notes += said.notes
+    into.skipped += said.missing
+    into.outputs = said.outputs
+    below = {folder: "/".join(place.names) for folder, place in places.items()}
+    if len(set(below.values())) < 2:
+        below = {}
+    has_tables = any(row.label is not None for rows in said.rows.values() for row in rows)
+    unlabelled = "has no label in the table" if has_tables else "is not in a class folder"
     for file in images:
-        rows = [row for row in said[file.path] if row.label]
-        labels = {folded(row.label or ""): row.label or "" for row in rows}
-        if len(labels) == 1:
-            (label,) = labels.values()
-            by_folder = folders[file.path].split if file.path in folders else split_of(file.path)
-            split = next((row.split for row in rows if row.split), by_folder)
-            listing.entries.append(Entry(file, label, split, rows[0].group and folded(rows[0].group)))
+        folder = folder_of(file.path)
+        place, rows = places[folder], said.rows.get(file.path, [])
+        labels = _distinct_labels(rows, said) or ([place.label] if place.label else [])
+        if len(labels) > 1:
+            reason = f"is listed with different labels: {some(list(map(str, labels)))}"
+            into.skipped.append(Skipped(file.path, reason, "conflict"))
         elif labels:
-            reason = f"is listed with different labels: {some(list(labels.values()))}"
-            listing.skipped.append(Skipped(file.path, reason, "conflict"))
+            into.entries.append(_entry(file, labels[0], place, below.get(folder, ""), rows, said))
         else:
-            listing.skipped.append(Skipped(file.path, "has no label in the table", "unlabelled"))
-    return listing
+            into.skipped.append(Skipped(file.path, unlabelled, "unlabelled"))
 
 
-def _meant(row: Row, where: str) -> list[File]:
-    """The row's image, if it is there. Among namesakes, the one in the folder of its label or split."""
-    files = row.files
-    if len(files) > 1:
-        label = folded(row.label or "")
-        files = [file for file in files if label in folded(file.path).split("/")[:-1]] or files
-        files = [file for file in files if split_of(file.path) == row.split] or files
-    if len(files) > 1:
-        raise Refusal(
-            f"{where}: “{row.name}” could be {some([file.path for file in files])}. Add its folder."
-        )
-    return files
+def _distinct_labels(rows: Sequence[Row], said: Said) -> list[str | dict[str, int]]:
+    labels = [row.label for row in rows if row.label is not None]
+    if len(labels) < 2:
+        return labels
+    if said.target and said.lists:  # a row for each finding
+        return [{name: 1 for label in labels for name in label}]
+    return list({folded(str(label)): label for label in labels}.values())
 
 
-def _with_details(listing: Listing, tables: Sequence[Table]) -> Listing:
-    """Splits and groups from tables, for images that have their class from a folder."""
-    rows = {
-        file.path: row
-        for table in tables
-        for row in table.rows
-        if row.split or row.group
-        for file in _meant(row, f"{table.path}, line {row.line}")
-    }
-    for at, entry in enumerate(listing.entries):
-        if row := rows.get(entry.file.path):
-            group = row.group and folded(row.group)
-            listing.entries[at] = replace(entry, split=row.split or entry.split, group=group)
-    if rows:
-        listing.notes.append(f"A table gives the split or group of {plural(len(rows), 'image')}.")
-    return listing
+def _entry(
+    file: File, label: str | dict[str, int], place: Place, below: str, rows: Sequence[Row], said: Said
+) -> Entry:
+    """A cell outranks a table's name, and that a folder's; but `train.csv` may list `val/` too."""
+    columns = {SUB_FOLDER: below} if below and below != label else {}
+    split = named = group = None
+    for row in rows:
+        columns |= row.columns
+        split, named, group = split or row.split, named or row.table_split, group or row.group
+    split = split or (place.split or named if named == "train" else named or place.split)
+    group = group or file.patient
+    if isinstance(label, str):
+        return Entry(file, label, split, group, columns)
+    truth = [label.get(name, 0 if said.lists else -1) for name in said.outputs]
+    return Entry(file, "", split, group, columns, truth)

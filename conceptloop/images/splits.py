@@ -10,6 +10,8 @@ from conceptloop.thresholds import FEWEST
 
 # The check needs more held-out images than a plain accuracy does.
 _SHARES: dict[Split, float] = {"train": 0.65, "val": 0.15, "test": 0.2}
+_FIRST_TO_LAST: tuple[Split, ...] = (*SPLITS, "challenge")
+_AFFORDABLE = 0.4  # the most of a class that goes to the test, so that a verdict has enough
 _WORDS = {"train": "training", "val": "validation", "test": "test"}
 
 
@@ -19,6 +21,7 @@ class Earlier:
 
     paths: Mapping[str, str]  # by hash
     groups: Mapping[str, Split]
+    near: Sequence[tuple[int, Split]] = ()  # a new entry's position, and the split of a near copy of it
 
 
 @dataclass
@@ -26,10 +29,17 @@ class Division:
     splits: dict[int, Split] = field(default_factory=dict)  # by position, for the entries that are kept
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # Those that were given if there are any, since the user's model has seen what is drawn from its training.
+    held_out: tuple[Split, ...] = ()
 
 
-def divide(entries: Sequence[Entry], hashes: Sequence[str], earlier: Earlier | None = None) -> Division:
-    """Keeps the given splits and draws the missing ones, class by class.
+def divide(
+    entries: Sequence[Entry],
+    hashes: Sequence[str],
+    earlier: Earlier | None = None,
+    near: Sequence[tuple[int, int]] = (),
+) -> Division:
+    """Keeps the given splits and draws the missing ones, class by class. No draw parts the `near` copies.
 
     The draw is seeded by the images' content, so it does not depend on their names, order or layout.
     """
@@ -53,10 +63,12 @@ def divide(entries: Sequence[Entry], hashes: Sequence[str], earlier: Earlier | N
     if moved:
         division.notes.append(f"{plural(moved, 'image')} changed split, so that each group stays in one.")
 
+    units, given = _tie_near(units, given, near, earlier)
     source, missing = _what_to_draw(set(given), earlier)
     pool = [unit for unit, split in zip(units, given, strict=True) if split == source]
     for unit, split in zip(units, given, strict=True):
         division.splits |= dict.fromkeys(unit, split or "train")
+    division.held_out = tuple(split for split in SPLITS[1:] if split not in missing) or SPLITS[1:]
     if missing and pool:
         pool.sort(key=lambda unit: hashlib.sha256(min(hashes[at] for at in unit).encode()).digest())
         division.splits |= _draw(entries, pool, missing)
@@ -104,12 +116,51 @@ def _settle_copies(
 def _first_split(splits: Iterable[Split | None]) -> Split | None:
     """What a model may have trained on cannot test it, so training wins."""
     given = set(splits)
-    return next((split for split in SPLITS if split in given), None)
+    return next((split for split in _FIRST_TO_LAST if split in given), None)
 
 
 def _tie(entries: Sequence[Entry], copies: list[list[int]]) -> list[list[int]]:
-    """The sets of images that must share a split: copies, groups, and groups that share a copy."""
-    leader = list(range(len(copies)))
+    """The sets of images that must share a split: copies, groups, and groups that share a copy.
+
+    A challenge photo was chosen for itself, so its group does not move it.
+    """
+    first_of_group: dict[str, int] = {}
+    links = [
+        (number, first_of_group.setdefault(group, number))
+        for number, same in enumerate(copies)
+        if all(entries[at].split != "challenge" for at in same)
+        for group in filter(None, (entries[at].group for at in same))
+    ]
+    return [[at for number in linked for at in copies[number]] for linked in _linked(len(copies), links)]
+
+
+def _tie_near(
+    units: list[list[int]],
+    given: list[Split | None],
+    near: Sequence[tuple[int, int]],
+    earlier: Earlier | None,
+) -> tuple[list[list[int]], list[Split | None]]:
+    """Near copies stay together, unless given splits part them. One without a split follows the other."""
+    unit_of = {at: number for number, unit in enumerate(units) for at in unit}
+    pairs = [(unit_of[one], unit_of[other]) for one, other in near if one in unit_of and other in unit_of]
+    beside: dict[int, list[Split | None]] = defaultdict(list)
+    for one, other in pairs:
+        beside[one].append(given[other])
+        beside[other].append(given[one])
+    for at, split in earlier.near if earlier else ():
+        beside[unit_of.get(at, -1)].append(split)
+    tied = _linked(len(units), [(one, other) for one, other in pairs if given[one] == given[other]])
+    splits = [
+        given[linked[0]]
+        or _first_split(s for number in linked for s in beside.get(number, ()) if s != "challenge")
+        for linked in tied
+    ]
+    return [[at for number in linked for at in units[number]] for linked in tied], splits
+
+
+def _linked(count: int, links: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """The numbers below `count`, in the sets that the links join."""
+    leader = list(range(count))
 
     def find(at: int) -> int:
         while leader[at] != at:
@@ -117,17 +168,17 @@ def _tie(entries: Sequence[Entry], copies: list[list[int]]) -> list[list[int]]:
             at = leader[at]
         return at
 
-    first_of_group: dict[str, int] = {}
-    for number, same in enumerate(copies):
-        for group in filter(None, (entries[at].group for at in same)):
-            leader[find(number)] = find(first_of_group.setdefault(group, number))
-    units: dict[int, list[int]] = defaultdict(list)
-    for number, same in enumerate(copies):
-        units[find(number)] += same
-    return list(units.values())
+    for one, other in links:
+        leader[find(one)] = find(other)
+    sets: dict[int, list[int]] = defaultdict(list)
+    for at in range(count):
+        sets[find(at)].append(at)
+    return list(sets.values())
 
 
 def _given_split(entries: Sequence[Entry], unit: list[int], earlier: Earlier | None) -> Split | None:
+    if any(entries[at].split == "challenge" for at in unit):
+        return "challenge"
     fixed = _first_split(earlier.groups.get(entries[at].group or "") for at in unit) if earlier else None
     return fixed or _first_split(entries[at].split for at in unit)
 
@@ -142,7 +193,7 @@ def _what_to_draw(given: set[Split | None], earlier: Earlier | None) -> tuple[Sp
     if "train" in given:
         return "train", missing
     # Only held-out folders were given. A repair needs something to train on.
-    source = _first_split(given)
+    source = _first_split(given - {"challenge"})
     return source, [source or "val", *missing]
 
 
@@ -168,6 +219,6 @@ def _draw(entries: Sequence[Entry], pool: list[list[int]], splits: list[Split]) 
 def _quotas(total: int, splits: list[Split]) -> dict[Split, float]:
     """How many of a class's images each split should get."""
     quotas = {split: _SHARES[split] * total for split in splits}
-    if "test" in quotas and total >= 3 * FEWEST:
+    if "test" in quotas and _AFFORDABLE * total >= FEWEST:
         quotas["test"] = max(quotas["test"], FEWEST)
     return {"train": total - sum(quotas.values()), **quotas}

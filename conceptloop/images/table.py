@@ -1,217 +1,211 @@
-"""Labels, splits and groups from a CSV file, as people and spreadsheets save it.
+"""A sheet that names images, as headed columns without its titles and totals."""
 
-Nothing is taken from a column's position that its content can tell: the file column is the one that
-names the images, and the delimiter is the one that brings such a column out.
-"""
-
-import csv
-import io
 import re
-from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import islice
+from functools import cached_property
+from itertools import zip_longest
 
 from conceptloop.errors import Refusal
-from conceptloop.images.decode import SUFFIXES
-from conceptloop.images.entries import Split, folded, some, split_named
+from conceptloop.images.entries import Split, folded, some
+from conceptloop.images.finder import Finder
+from conceptloop.images.folders import folder_of
+from conceptloop.images.kinds import SUFFIXES
+from conceptloop.images.sheets import Line, Sheet, spread
 from conceptloop.images.sources import File
+from conceptloop.images.words import (
+    FILES,
+    FINDINGS,
+    LABELS,
+    MASKS,
+    SPLIT_HEADINGS,
+    mentions,
+    plain,
+    split_hinted,
+)
 
-_DELIMITERS = ",;\t|"
-_SAMPLE = 200  # lines that are read to find the columns
-_HEADINGS = {
-    "file": "file filename filepath path image imagename imagepath imagefile imageid img photo name id",
-    "label": "label labels class classname labelname category target diagnosis classid labelid y",
-    "split": "split set subset partition dataset usage phase",
-    "group": "group groupid patient patientid batch batchid lot subject subjectid study studyid case caseid",
-}
-
-Line = tuple[int, list[str]]
-
-
-@dataclass(frozen=True)
-class Row:
-    line: int
-    name: str  # as the table has it
-    files: list[File]  # all that the name could mean
-    label: str | None
-    split: Split | None
-    group: str | None
+_SAMPLE = 1000  # rows that are read to find the column of files
+_LONGEST_CELL = 200  # characters that are kept of a cell that names no file
+_KNOWN = FILES | FINDINGS | SPLIT_HEADINGS | {*LABELS, "id", "name"}
 
 
-@dataclass(frozen=True)
-class Table:
-    path: str
-    rows: list[Row]
-    labelled: bool  # has a column of labels
+@dataclass(frozen=True, eq=False)
+class Column:
+    number: int  # from 1
+    heading: str  # unique in its table; its number if it has none
+    raw: Sequence[str]
 
+    @cached_property
+    def word(self) -> str:
+        """The heading, to be looked up."""
+        return plain(self.heading.removesuffix(f" ({self.number})"))
 
-class Finder:
-    """Finds images by the end of their path, in any letter case, with or without the file's suffix."""
+    @cached_property
+    def cells(self) -> list[str]:
+        tidied = {cell: _whole(cell[:_LONGEST_CELL]) for cell in set(self.raw)}
+        return [tidied[cell] for cell in self.raw]
 
-    def __init__(self, images: Sequence[File]) -> None:
-        self._by_name: dict[str, list[File]] = defaultdict(list)
-        for file in images:
-            name = folded(file.path.rpartition("/")[2])
-            self._by_name[name].append(file)
-            self._by_name[name.rpartition(".")[0]].append(file)
+    @cached_property
+    def values(self) -> list[str]:
+        """Each once, in the order in which they come."""
+        return [value for value in dict.fromkeys(self.cells) if value]
 
-    def __call__(self, name: str, *, beside: str = "") -> list[File]:
-        """The images that share the most folders with `name`, which is relative to the folder `beside`."""
-        typed = name.replace("\\", "/")
-        *folders, last = folded(typed).split("/")
-        files = self._by_name.get(last, [])
-        if len(files) < 2:
-            return files
-        wanted = [*folded(beside).split("/"), *(folder for folder in folders if folder not in ("", "."))]
+    @property
+    def title(self) -> str:
+        return f"Column {self.number}" if self.heading == str(self.number) else self.heading
 
-        def closeness(file: File) -> tuple[int, bool]:
-            pairs = zip(reversed(folded(file.path).split("/")[:-1]), reversed(wanted), strict=False)
-            same = [have == want for have, want in pairs]
-            return [*same, False].index(False), file.path.endswith(typed.rpartition("/")[2])
-
-        best = max(map(closeness, files))
-        return [file for file in files if closeness(file) == best]
-
-
-def read_table(table: File, find: Finder, *, needed: bool) -> Table | None:
-    """None for a table that is about something else. Where labels are `needed`, the table must give them."""
-    try:
-        text = table.read().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        if not needed:
-            return None
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Refusal(f"{table.path}, line {line}: the text is not UTF-8. Save it as “CSV UTF-8”.") from None
-    found = _find_files_column(text, find)
-    if found is None:
-        return None
-    delimiter, file_column = found
-    lines = _parse(text, delimiter, table.path)
-    start, heading = _find_heading(lines, file_column, find)
-    body = [line for line in lines[start:] if _cell(line[1], file_column) and line[1] != heading]
-    columns = _name_columns(heading, body, file_column, table.path, needed=needed)
-    stem = table.path.rpartition("/")[2].rpartition(".")[0]
-    own_split = next(filter(None, map(split_named, re.split(r"[\W_]+", stem))), None)
-    suffixed = 2 * sum(cells[file_column].lower().endswith(SUFFIXES) for _, cells in body) > len(body)
-    rows = []
-    for number, cells in body:
-        name, label, split, group = (
-            _cell(cells, columns.get(role)) for role in ("file", "label", "split", "group")
+    @property
+    def example(self) -> str:
+        return f"{self.title}: {some([value[:40] for value in self.values[:4]], 4)}" + "…" * (
+            len(self.values) > 4
         )
-        files = find(name, beside=table.path.rpartition("/")[0])
-        if files and split and not split_named(split):
-            raise Refusal(f"{table.path}, line {number}: the split “{split}” is not train, val or test.")
-        if any(mark in name + label for mark in "\r\n"):
-            raise Refusal(
-                f"{table.path}, line {number}: a cell runs over lines. Is a quotation mark left open?"
-            )
-        is_footer = not files and (not label or (suffixed and not name.lower().endswith(SUFFIXES)))
-        if not is_footer:
-            rows.append(
-                Row(number, name, files, _whole(label), split_named(split) or own_split, _whole(group))
-            )
-    return Table(table.path, rows, "label" in columns)
 
 
-def _parse(text: str, delimiter: str, path: str, limit: int | None = None) -> list[Line]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = islice(reader, limit)
-        return [(reader.line_num, [cell.strip() for cell in row]) for row in rows if "".join(row).strip()]
-    except csv.Error as error:
-        if limit:
-            return []
-        raise Refusal(f"{path}, line {reader.line_num}: {error}. Is a quotation mark left open?") from None
+@dataclass(frozen=True, eq=False)
+class Table:
+    sheet: Sheet
+    lines: list[int]
+    columns: list[Column]  # those that are not empty
+    naming: list[Column]  # those that may name the images, the likeliest first
+    sure: bool  # that it is the first of them
+    find: Finder
+    _found: dict[int, list[list[File]]] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.sheet.name
+
+    @property
+    def stem(self) -> str:
+        """The sheet's name or else the file's, without folder and suffix."""
+        return self.name.removeprefix(self.sheet.path)[1:] or self.name.rpartition("/")[2].rpartition(".")[0]
+
+    @property
+    def split(self) -> Split | None:
+        return split_hinted(self.stem)
+
+    def files(self, column: Column) -> list[list[File]]:
+        """For each row, all the images that its cell could mean."""
+        if column.number not in self._found:
+            beside = folder_of(self.sheet.path)
+            self._found[column.number] = [self.find(cell, beside=beside) for cell in column.raw]
+        return self._found[column.number]
+
+    def column(self, name: str) -> Column | None:
+        """By its heading, in any spelling, or else by its number."""
+        for key in (str, folded, plain):
+            for column in self.columns:
+                if key(column.heading) == key(name) != "":
+                    return column
+        return next((column for column in self.columns if str(column.number) == name), None)
 
 
-def _cell(cells: list[str], column: int | None) -> str:
-    return cells[column] if column is not None and column < len(cells) else ""
+def read_table(sheet: Sheet, find: Finder) -> Table | None:
+    """None for a sheet that is about something else."""
+    hits = _hits(spread(sheet.lines, _SAMPLE), find) or _hits(sheet.lines, find)
+    if not hits:
+        return None
+    best = max(hits, key=lambda at: (_are_whole_names(hits[at]), len(hits[at])))
+    start, heading = _find_heading(sheet.lines, best, find)
+    body = _without_footers([line for line in sheet.lines[start:] if line[1] != heading], best, find)
+    _check_quotes(sheet, body, find)
+    columns: list[Column] = []
+    for at, cells in enumerate(zip_longest(*(cells for _, cells in body), fillvalue="")):
+        title = " ".join(_cell(heading, at).split())[:_LONGEST_CELL] or str(at + 1)
+        twin = next((column for column in columns if column.heading == title), None)
+        if any(cells) and not (twin and twin.raw == cells):
+            columns.append(Column(at + 1, f"{title} ({at + 1})" if twin else title, cells))
+    naming, sure = _naming(columns, {at + 1: names for at, names in hits.items()}, find)
+    return Table(sheet, [number for number, _ in body], columns, naming, sure, find) if naming else None
 
 
-def _whole(value: str) -> str | None:
+def _cell(cells: list[str], column: int) -> str:
+    return cells[column] if column < len(cells) else ""
+
+
+def _whole(value: str) -> str:
     """One empty cell makes pandas write a column of whole numbers as 1.0, and numpy writes 1.0e+00."""
-    if re.fullmatch(r"\d(\.\d+)?[eE]\+\d\d?", value):
+    if not value[-1:].isdigit():
+        return value
+    if re.fullmatch(r"-?\d(\.\d+)?[eE]\+\d\d?", value):
         value = f"{Decimal(value):f}"
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", value) or None
+    return whole[1] if (whole := re.fullmatch(r"(-?\d+)[.,]0+", value)) else value
 
 
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold())
+def _hits(lines: Sequence[Line], find: Finder) -> dict[int, set[str]]:
+    """For each column that names any images, those names."""
+    columns = enumerate(zip_longest(*(cells for _, cells in lines), fillvalue=""))
+    return {at: names for at, cells in columns if (names := set(filter(find, set(cells))))}
 
 
-def _find_files_column(text: str, find: Finder) -> tuple[str, int] | None:
-    """The delimiter and column that name the most images. A row number that happens to be a file's name
-    without its suffix loses against a column of full names, or one that is headed as the files."""
-    scores = {}
-    for delimiter in _DELIMITERS:
-        lines = _parse(text, delimiter, "", _SAMPLE)
-        names: dict[int, set[str]] = defaultdict(set)
-        headed = set()
-        for _, cells in lines:
-            for column, cell in enumerate(cells):
-                if find(cell):
-                    names[column].add(cell)
-                elif _plain(cell) in _HEADINGS["file"].split():
-                    headed.add(column)
-        for column, cells_found in names.items():
-            full = sum(cell.lower().endswith(SUFFIXES) for cell in cells_found)
-            width = Counter(len(cells) for _, cells in lines).most_common(1)[0][0]
-            scores[delimiter, column] = width > 1, full, column in headed, len(cells_found), column
-    return max(scores, key=lambda key: scores[key], default=None)
+def _are_whole_names(names: Sequence[str] | set[str]) -> bool:
+    return 2 * sum(name.lower().endswith(SUFFIXES) for name in names) > len(names)
 
 
 def _find_heading(lines: list[Line], file_column: int, find: Finder) -> tuple[int, list[str]]:
     """Where the data starts, and its heading, which is empty if there is none."""
     names = (_cell(cells, file_column) for _, cells in lines)
     first = next(at for at, name in enumerate(names) if find(name) or name.lower().endswith(SUFFIXES))
-    known = " ".join(_HEADINGS.values()).split()
-    above = [
-        (sum(_plain(cell) in known for cell in cells), at) for at, (_, cells) in enumerate(lines[:first])
-    ]
-    if not above:
+    data = [cells for _, cells in spread(lines[first:], _SAMPLE) if find(_cell(cells, file_column))]
+    values = {(at, cell) for cells in data for at, cell in enumerate(cells) if cell}
+    merits = {}
+    for at, (_, cells) in enumerate(lines[: min(first, _SAMPLE)]):
+        known = sum(plain(cell) in _KNOWN for cell in cells)
+        is_data = any(pair in values for pair in enumerate(cells)) and not known > 1
+        if not is_data and (
+            known or sum(map(bool, cells)) > 1
+        ):  # else a title, or the row of an absent image
+            merits[at] = known, sum(map(bool, cells))
+    if not merits:
         return 0, []
-    hits, at = max(above)
-    if not hits and sum(map(bool, lines[at][1])) < 2:  # a title
-        return first, []
+    at = max(merits, key=merits.__getitem__)
     return at + 1, lines[at][1]
 
 
-def _name_columns(
-    heading: list[str], body: list[Line], file_column: int, path: str, *, needed: bool
-) -> dict[str, int]:
-    columns = {"file": file_column}
-    titles = [_plain(title) for title in heading]
-    for role in ("label", "split", "group"):
-        for name in _HEADINGS[role].split():
-            matches = [at for at, title in enumerate(titles) if title == name and at != file_column]
-            if len({tuple(_cell(cells, at) for _, cells in body) for at in matches}) > 1:
-                raise Refusal(f"{path} has two different columns headed “{name}”. Remove or rename one.")
-            if matches and (name == role or role != "split" or _all_splits(body, matches[0])):
-                columns[role] = matches[0]
-                break
-    width = max(len(cells) for _, cells in body)
-    rest = [
-        at for at in range(width) if at not in columns.values() and any(_cell(row, at) for _, row in body)
-    ]
-    if "split" not in columns and (splits := [at for at in rest if _all_splits(body, at)]):
-        columns["split"] = splits[0]
-        rest.remove(splits[0])
-    if needed and "label" not in columns:
-        if len(rest) > 1:  # a column with a new value in every row, such as a row number, is no label
-            rest = [at for at in rest if len({_cell(cells, at) for _, cells in body}) < len(body)]
-        if len(rest) > 1:
-            choices = some([_cell(heading, at) or f"column {at + 1}" for at in rest])
-            raise Refusal(
-                f"{path}: the class could be in {choices}. "
-                "Head the columns “file”, “label” and, if you have them, “split” and “group”."
-            )
-        if rest:
-            columns["label"] = rest[0]
-    return columns
+def _without_footers(lines: list[Line], file_column: int, find: Finder) -> list[Line]:
+    """Drops titles, units and totals: the rows that name no image, and do not look as if they meant to."""
+    suffixed = _are_whole_names([_cell(cells, file_column) for _, cells in spread(lines, _SAMPLE)])
+
+    def is_data(cells: list[str]) -> bool:
+        name = _cell(cells, file_column)
+        if name.lower().endswith(SUFFIXES) or find(name):
+            return True
+        return (
+            not suffixed and bool(name) and sum(map(bool, cells)) > 1 and plain(name) not in ("total", "sum")
+        )
+
+    return [line for line in lines if is_data(line[1])]
 
 
-def _all_splits(body: list[Line], column: int) -> bool:
-    values = {_cell(cells, column) for _, cells in body} - {""}
-    return bool(values) and all(map(split_named, values))
+def _check_quotes(sheet: Sheet, body: list[Line], find: Finder) -> None:
+    """A quotation mark that is left open swallows the rows below it."""
+    for number, cells in body:
+        for cell in cells:
+            if "\n" in cell or "\r" in cell:
+                below = cell.splitlines()[1:]
+                if any(
+                    find(part) for line in below for part in re.split(r"[,;\t|]", line) if not part.isdigit()
+                ):
+                    raise Refusal(
+                        f"{sheet.name}, line {number - len(below)}: a cell runs over the rows below it. "
+                        "Is a quotation mark left open?"
+                    )
+
+
+def _naming(columns: list[Column], hits: dict[int, set[str]], find: Finder) -> tuple[list[Column], bool]:
+    """Row numbers and labels can happen to be the names of files, so having hits is not enough."""
+    counts = {column: len(hits.get(column.number, ())) for column in columns}
+    columns = [column for column in columns if not mentions(column.heading, MASKS)] or columns
+    most = max((counts[column] for column in columns), default=0)
+    if not most:
+        return [], False
+    whole = [column for column in columns if counts[column] and _are_whole_names(hits[column.number])]
+    headed = [column for column in columns if mentions(column.heading, FILES)]
+    rivals = [c for c in columns if 2 * counts[c] >= most or c in whole or c.word in FILES]
+    rivals.sort(key=lambda column: (column in whole, column in headed, counts[column]), reverse=True)
+    first = rivals[0]
+    peers = [c for c in rivals if (c in whole) == (first in whole) and (c in headed or first not in headed)]
+    rows = spread(range(len(first.raw)), _SAMPLE)
+    agree = all(find(peer.raw[row]) == find(first.raw[row]) for peer in peers[1:] for row in rows)
+    return rivals, agree and (first in whole or 2 * counts[first] >= most)

@@ -12,3 +12,8 @@ def upgrade():
     op.add_column("images", sa.Column("outputs", sa.Text(), nullable=True))
     op.add_column("images", sa.Column("lookalike", sa.Boolean(), server_default=sa.false(), nullable=False))
     op.add_column("images", sa.Column("ended_by", sa.Integer(), nullable=True))
+    op.add_column("projects", sa.Column("score", sa.Text(), nullable=True))
+    op.add_column("imports", sa.Column("plan", sa.Text(), nullable=True))
+    op.add_column("imports", sa.Column("previews", sa.Text(), nullable=True))
+    op.add_column("imports", sa.Column("undone", sa.Boolean(), server_default=sa.false(), nullable=False))
+    op.add_column("projects", sa.Column("first_prefix", sa.Text(), nullable=True))

@@ -1,8 +1,12 @@
 // <file-drop> gathers files or whole folders. <upload-form> sends them to /api/uploads with progress,
 // and then posts its form with the uploads' ids, so that a refusal of the form costs no second upload.
 
+import { send, showRefusal } from "./forms.js";
+
 const hidden = (path) => path.split("/").some((part) => part.startsWith("."));
 const total = (files) => files.reduce((sum, { file }) => sum + file.size, 0);
+// Picks add up. A file that is picked again counts once, and a table takes the place of its earlier version.
+const identity = ({ path, file }) => (/\.(csv|tsv|txt|xls.?|ods)$/i.test(path) ? path : `${path}/${file.size}`);
 
 function inUnits(bytes) {
   const [unit, size] = [["GB", 1e9], ["MB", 1e6]].find(([, size]) => bytes >= size) ?? ["kB", 1e3];
@@ -35,6 +39,11 @@ class FileDrop extends HTMLElement {
     this.addEventListener("change", ({ target }) => {
       const files = [...target.files].map((file) => ({ path: file.webkitRelativePath || file.name, file }));
       this.take(files.filter(({ path }) => !hidden(path)));
+      if (!("submit" in this.dataset)) target.value = ""; // so that the same pick counts again after Clear
+    });
+    this.querySelector("[data-clear]")?.addEventListener("click", () => {
+      this.files = [];
+      this.take([]);
     });
   }
 
@@ -50,22 +59,22 @@ class FileDrop extends HTMLElement {
       const reading = dropped.map(([entry, file]) => (entry ? filesOf(entry) : [{ path: file.name, file }]));
       this.take((await Promise.all(reading)).flat());
     } catch (error) {
-      this.take([]);
       this.say(`That could not be read: ${error.message}`);
     }
   }
 
   take(files) {
-    this.files = this.dataset.field === "images" ? files : files.slice(0, 1);
+    if ("single" in this.dataset || "submit" in this.dataset) this.files = [...files, ...this.files].slice(0, 1);
+    else this.files = [...new Map([...this.files, ...files].map((each) => [identity(each), each])).values()];
+    if (this.upload) [this.upload.value, this.querySelector("[data-clear]").hidden] = ["", !this.files.length];
     if (!this.files.length) return this.say("");
     const count = this.files.length;
     this.say(`${count > 1 ? `${count.toLocaleString("en")} files` : this.files[0].path}, ${inUnits(total(this.files))}`);
     if ("submit" in this.dataset) return this.closest("form").requestSubmit();
-    this.upload.value = "";
     const name = this.closest("form").elements.namedItem("name");
     const top = this.files[0].path.split("/")[0];
     const shared = this.files.every(({ path }) => path.split("/")[0] === top);
-    if (name && !name.value && shared && this.dataset.field === "images") name.value = top.replace(/\.zip$/i, "");
+    if (name && !name.value && shared && this.dataset.field === "images") name.value = top.replace(/\.(zip|tar|tgz|tar\.\w+)$/i, "");
   }
 
   say(text) {
@@ -77,7 +86,7 @@ class FileDrop extends HTMLElement {
   }
 }
 
-function send(drop, onProgress) {
+function upload(drop, onProgress) {
   const body = new FormData();
   for (const { path, file } of drop.files) body.append(drop.dataset.field, file, path);
   return new Promise((resolve, reject) => {
@@ -100,22 +109,22 @@ class UploadForm extends HTMLElement {
       event.preventDefault();
       this.submit(event.target, event.submitter);
     });
+    this.addEventListener("formdata", ({ target, formData }) => {
+      const other = document.getElementById(target.dataset.with);
+      for (const field of other ? new FormData(other) : []) formData.append(...field);
+    });
   }
 
   async submit(form, button) {
-    const [error, sending] = ["error", "sending"].map((part) => this.querySelector(`[data-part=${part}]`));
+    const sending = this.querySelector("[data-part=sending]");
     const warn = (event) => event.preventDefault();
-    [button.disabled, error.hidden] = [true, true];
+    form.ariaBusy = "true";
     addEventListener("beforeunload", warn);
-    try {
-      await this.uploadAll(sending);
-      const next = await this.post(form);
-      removeEventListener("beforeunload", warn);
-      location.assign(next);
-    } catch (problem) {
-      removeEventListener("beforeunload", warn);
-      [error.textContent, error.hidden, sending.hidden, button.disabled] = [problem.message, false, true, false];
-    }
+    const problem = await this.uploadAll(sending).catch((error) => error);
+    removeEventListener("beforeunload", warn);
+    [form.ariaBusy, sending.hidden] = [null, true];
+    if (problem) showRefusal(form, problem.message);
+    else await send(form, button);
   }
 
   async uploadAll(sending) {
@@ -128,20 +137,15 @@ class UploadForm extends HTMLElement {
       const [text, bar] = sending.children;
       text.textContent = `Uploading the ${drop.dataset.field} (${inUnits(total(drop.files))})`;
       [sending.hidden, bar.value] = [false, 0];
-      drop.upload.value = await send(drop, (share) => (bar.value = share));
+      drop.upload.value = await upload(drop, (share) => (bar.value = share));
     }
   }
-
-  async post(form) {
-    // With this header, a refusal comes as one sentence and not as a page.
-    const options = { method: "POST", body: new URLSearchParams(new FormData(form)), headers: { "HX-Request": "true" } };
-    const response = await fetch(form.action, options).catch(() => {
-      throw new Error("The server cannot be reached. Check the connection and try again.");
-    });
-    if (response.ok) return response.url;
-    throw new Error(new DOMParser().parseFromString(await response.text(), "text/html").body.textContent);
-  }
 }
+
+// An import's plan is ready long before its end.
+addEventListener("job-progress", ({ target, detail }) => {
+  if (target.closest("[data-plan-due]") && detail.fraction >= 0.02) location.reload();
+});
 
 customElements.define("file-drop", FileDrop);
 customElements.define("upload-form", UploadForm);

@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 from conceptloop.errors import Refusal
-from conceptloop.images.layout import class_order, read_layout
+from conceptloop.images.classes import class_order
+from conceptloop.images.layout import read_layout
 from conceptloop.images.sources import open_path, open_zips
 from tests.support.files import ROOMY, layout_of, photos, write_folder, zipped
 

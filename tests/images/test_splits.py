@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from conceptloop.images.entries import Entry
 from conceptloop.images.sources import File
 from conceptloop.images.splits import Earlier, divide, empty_cells
+from conceptloop.thresholds import FEWEST
 
 
 def entry(path, label, split=None, group=None):
@@ -24,10 +25,10 @@ def test_missing_splits_are_drawn_class_by_class():
     assert [counts["common", split] for split in ("train", "val", "test")] == [130, 30, 40]
 
 
-def test_a_small_class_gives_the_check_its_20_images_if_it_can_spare_them():
-    for total in range(60, 101):
+def test_a_small_class_gives_the_check_enough_images_if_it_can_spare_them():
+    for total in range(75, 151):
         entries = [entry(number, "a") for number in range(total)]
-        assert Counter(divide(entries, distinct(entries)).splits.values())["test"] == 20
+        assert Counter(divide(entries, distinct(entries)).splits.values())["test"] == FEWEST
 
 
 def test_three_images_are_enough_for_every_split():
@@ -93,6 +94,27 @@ def test_no_copy_and_no_group_lies_on_both_sides_and_every_file_is_accounted_for
     assert sorted([*division.splits, *(int(each.file) for each in division.skipped)]) == list(
         range(len(found))
     )
+
+
+def test_no_draw_parts_near_copies_but_given_splits_do():
+    near = [(number, number + 1) for number in range(0, 200, 2)]
+    entries = [entry(number, "a") for number in range(200)]
+    splits = divide(entries, distinct(entries), near=near).splits
+    assert all(splits[one] == splits[other] for one, other in near)
+    assert Counter(splits.values()) == {"train": 130, "val": 30, "test": 40}
+    entries = [entry(0, "a", "val"), entry(1, "a", "test"), entry(2, "a"), entry(3, "a", "train")]
+    assert divide(entries, distinct(entries), near=[(0, 1), (1, 2)]).splits == {
+        0: "val",
+        1: "test",
+        2: "test",
+        3: "train",
+    }
+
+
+def test_a_challenge_photo_stays_one_whatever_its_group():
+    entries = [entry(0, "a", "train", "p"), entry(1, "a", "challenge", "p"), entry(2, "a", "challenge", "q")]
+    splits = divide(entries, distinct(entries), Earlier({}, {"q": "train"})).splits
+    assert splits == {0: "train", 1: "challenge", 2: "challenge"}
 
 
 def test_more_photos_follow_their_group_and_repeat_nothing():

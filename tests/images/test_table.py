@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from conceptloop.errors import Refusal
 from conceptloop.images.layout import read_layout
 from conceptloop.images.sources import open_path
-from tests.support.files import ROOMY, layout_of, photos, write_folder
+from tests.support.files import ROOMY, layout_of, photos, workbook, write_folder
 
 IMAGES = photos("img/Pièce 1.JPG", "img/2.png", "img/3.png")
 RIGHT = {"img/Pièce 1.JPG": ("rayé", None), "img/2.png": ("ok", None), "img/3.png": ("ok", None)}
@@ -35,6 +35,14 @@ FORMS = {
     "no suffixes": "id,label\nPièce 1,rayé\n2,ok\n3,ok",
     "pandas' index": ",file,label\n1,Pièce 1.JPG,rayé\n2,3.png,ok\n3,2.png,ok",
     "more columns": 'no,image,label,note\n1,Pièce 1.JPG,rayé,"see\nabove"\n2,2.png,ok,\n3,3.png,ok',
+    "Excel's default on Windows": PLAIN.replace(",", ";").replace("\n", "\r\n").encode("cp1252"),
+    "Excel's Unicode text": PLAIN.replace(",", "\t").encode("utf-16"),
+    "spaces and no heading": PLAIN.partition("\n")[2].replace(",", " "),
+    "spaces that align": 'image   class\n"Pièce 1.JPG"  rayé\n2.png   ok\n3.png   ok  \n',
+    "a column for each class": "image,rayé,ok\nPièce 1.JPG,1.0,0.0\n2.png,0.0,1.0\n3.png,0.0,1.0",
+    "a cross in the class's column": "image;rayé;ok\nPièce 1.JPG;x;\n2.png;;x\n3.png;;X",
+    "a name and a number": "file,class_id,class_name\nPièce 1.JPG,1,rayé\n2.png,0,ok\n3.png,0,ok",
+    "a cell of 140,000 characters": PLAIN.replace("label", "label,rle").replace("é", "é," + "1 " * 70_000),
     "a row twice": PLAIN + "2.png,ok\n",
 }
 
@@ -63,8 +71,27 @@ def test_what_a_csv_writer_wrote_is_read_back(labels, delimiter, encoding, quoti
     rows = {f"{number} {label}.png": label for number, label in enumerate(labels)}
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([("file", "label"), *rows.items()])
-    found, _ = layout_of(dict.fromkeys(rows, b"") | {"labels.csv": text.getvalue().encode(encoding)})
+    found, _ = layout_of(
+        dict.fromkeys(rows, b"") | {"labels.csv": text.getvalue().encode(encoding)}, target="none"
+    )
     assert found == {path: (label, None) for path, label in rows.items()}
+
+
+def test_a_workbook_is_read_with_its_numbers_and_a_sheet_for_each_split():
+    sheets = {
+        "About": [["Week 12"]],
+        "train": [["id", "label"], [1, 0], [2, 1.0]],
+        "test": [["id", "label"], [3, 1]],
+    }
+    found, _ = layout_of(photos("001.png", "002.png", "003.png") | {"labels.xlsx": workbook(**sheets)})
+    assert found == {"001.png": ("0", "train"), "002.png": ("1", "train"), "003.png": ("1", "test")}
+
+
+def test_labels_in_another_code_page_are_asked_about():
+    contents = IMAGES | {"labels.csv": "file,label\n2.png,不良\n3.png,良品".encode("cp932")}
+    with pytest.raises(Refusal, match="--encoding"):
+        layout_of(contents)
+    assert {label for label, _ in layout_of(contents, encoding="cp932")[0].values()} == {"不良", "良品"}
 
 
 def test_splits_and_groups_are_read():
@@ -110,14 +137,12 @@ def test_rows_and_files_that_do_not_meet_are_reported():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("file,line,shift\n2.png,a,x\n3.png,a,x", "the class could be in “line”, “shift”"),
-        ("file,label,label\n2.png,a,b\n3.png,b,a", "two different columns headed “label”"),
-        ("file,label,split\n2.png,a,train\n3.png,b,tset", "line 3: the split “tset”"),
+        ("file,line,shift\n2.png,a,x\n3.png,a,x", "--label-column with one of “line”, “shift”"),
+        ("file,label,label\n2.png,a,b\n3.png,b,a", r"--label-column with one of “label”, “label \(3\)”"),
+        ("file,label,split\n2.png,a,train\n3.png,b,tset", "--split tset=X"),
         ("file\n2.png\n3.png", "no column of classes"),
         ("file,label\n7.png,a\n8.png,b", "No column of labels.csv names the images"),
         ('file,label\n2.png,"a\n3.png,b\nPièce 1.JPG,b\n', "quotation mark"),
-        (PLAIN.encode("cp1252"), "line 2: the text is not UTF-8. Save it as “CSV UTF-8”"),
-        (PLAIN.encode("utf-16"), "line 1: the text is not UTF-8"),
     ],
 )
 def test_an_unclear_table_is_refused_with_the_cause(table, message):
@@ -127,14 +152,15 @@ def test_an_unclear_table_is_refused_with_the_cause(table, message):
 
 def test_a_name_that_could_mean_two_files_is_refused():
     with pytest.raises(Refusal, match=r"line 2: “1\.png” could be “x/1\.png”, “y/1\.png”"):
-        layout_of(photos("x/1.png", "y/1.png") | {"labels.csv": "file,label\n1.png,a"})
+        layout_of(photos("x/1.png", "y/1.png") | {"labels.csv": "file,label\n1.png,a"}, labels="labels.csv")
 
 
 def test_a_table_about_something_else_leaves_class_folders_alone():
     images = photos("a/1.png", "a/2.png", "b/3.png", "b/4.png")
     tables = {
-        "marks.csv": "file,marked\n1.png,1\n2.png,0\n3.png,0\n4.png,1",
-        "wrong.csv": "file,label\n1.png,b",
+        "benches.csv": "file,bench\n1.png,dark\n2.png,dark\n3.png,light\n4.png,light",
+        "prices.csv": "part,price\nbolt,0.5",
+        "again.csv": "file,kind\n1.png,A\n3.png,B",
     }
     assert layout_of(images | tables)[0] == layout_of(images)[0]
 

@@ -57,7 +57,8 @@ def test_the_model_gives_the_logits_of_the_users_own_code(create, user_files):
     network.load_state_dict(torch.load(user_files.weights))
     expected = network(batch).detach()
     assert np.abs(logits_of() - expected.numpy()).max() < 1e-4
-    assert made["accuracy"] == pytest.approx((expected.argmax(1) == labels).float().mean().item())
+    held_out = [image.split != "train" for image in images_of()]
+    assert made["accuracy"] == pytest.approx((expected.argmax(1) == labels)[held_out].float().mean().item())
     assert [image.predicted for image in images_of()] == expected.argmax(1).tolist()
     assert made["advice"] is None
 
@@ -250,7 +251,7 @@ def test_a_new_model_in_the_teachers_architecture_can_take_its_place(create, tmp
 
 
 def test_a_large_set_is_scored_on_a_sample_of_every_class(create, tmp_path, monkeypatch):
-    monkeypatch.setattr("conceptloop.worker.jobs.import_project._SCORED", 20)
+    monkeypatch.setattr("conceptloop.worker.importing.SCORED", 20)
     write_parts(tmp_path, 60, size=48, seed=1, marked=(1.0, 0.0))
     made = create("--images", tmp_path)
     assert sum(count for _, _, count in made["confusion"]) == 20

@@ -5,10 +5,13 @@ import zipfile
 import zlib
 
 import numpy as np
+import openpyxl
 from PIL import Image
 
 from conceptloop.images.layout import read_layout
 from conceptloop.images.limits import Limits
+from conceptloop.images.plan import make_plan
+from conceptloop.images.questions import Interview, Reading
 from conceptloop.images.sources import File
 
 ROOMY = Limits(unpacked_bytes=10**9, files=10**5, pixels=10**8, classes=1000)
@@ -30,14 +33,33 @@ def photos(*paths):
     return {path: encoded(noise(path)) for path in paths}
 
 
+def masks(*paths):
+    """A white square on black for each."""
+    return dict.fromkeys(paths, encoded(np.pad(np.full((6, 6), 255, np.uint8), 3)))
+
+
+def workbook(**sheets):
+    book, file = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
 def in_memory(contents):
     as_bytes = {path: data.encode() if isinstance(data, str) else data for path, data in contents.items()}
     return [File(path, len(data), lambda data=data: data) for path, data in sorted(as_bytes.items())]
 
 
-def layout_of(contents, known=()):
+def plan_of(contents, known=(), label=None, **reading):
+    return make_plan(in_memory(contents), Reading(**reading), known, label=label, most_classes=1000)[0]
+
+
+def layout_of(contents, known=(), label=None, **reading):
     """`{path: (label, split)}`, and the listing."""
-    listing = read_layout(in_memory(contents), known)
+    listing = read_layout(in_memory(contents), known, Interview(Reading(**reading)), label=label)
     return {entry.file.path: (entry.label, entry.split) for entry in listing.entries}, listing
 
 

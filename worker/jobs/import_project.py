@@ -5,103 +5,110 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
-from sqlalchemy import delete
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from conceptloop.app import storage
 from conceptloop.app.database import lock, transaction
 from conceptloop.app.errors import Conflict, Refusal
 from conceptloop.app.jobs.records import Job
-from conceptloop.app.projects import service
+from conceptloop.app.projects import photos, service
 from conceptloop.app.projects.limits import limits
-from conceptloop.app.projects.records import Image, Import, Model, Project
-from conceptloop.app.projects.reports import Score
-from conceptloop.app.projects.requests import Order
+from conceptloop.app.projects.records import Image, Import, Model, Project, Upload
+from conceptloop.app.projects.requests import Order, Source
 from conceptloop.app.review.service import start_extraction
+from conceptloop.images.classes import class_order, respell
 from conceptloop.images.decode import Photo, decode
 from conceptloop.images.entries import Listing
 from conceptloop.images.framing import Framing
-from conceptloop.images.layout import class_order, read_layout, respell
-from conceptloop.models.diagnosis import confusion, diagnose
+from conceptloop.images.outputs import aim, classes_for
+from conceptloop.images.questions import NONE
+from conceptloop.models.diagnosis import diagnose
 from conceptloop.models.spec import Advice
 from conceptloop.repair.training import train
-from conceptloop.runtime.data import Dataset, predict, sample_rows
+from conceptloop.runtime.data import Dataset, predict
 from conceptloop.worker import importing
 from conceptloop.worker.context import JobContext
 from conceptloop.worker.importing import NewImage, Taken
 from conceptloop.worker.loading import dataset_of, store_model
+from conceptloop.worker.planning import planned
 from conceptloop.worker.teacher import Teacher, complete_choices, make_teacher, read_weights, source_project
-
-_SCORED = 500  # images: enough to see that a model is loaded right, and the review need not wait for more
 
 
 def run(job: JobContext) -> None:
     project, record = importing.begin(job)
+    with _listed(job, record, project) as listing, importing.workspace(job, project) as folder:
+        if listing:
+            _import(job, project, record, listing, folder)
+
+
+def _import(job: JobContext, project: Project, record: Import, listing: Listing, folder: str) -> None:
     order = record.order
-    job.progress(0, "Listing the files")
-    with _listed(order) as listing, importing.workspace(job, project) as folder:
-        job.progress(0.02, "Loading the model")
-        checkpoint = read_weights(order.weights) if order.weights else None
-        choices = complete_choices(order, checkpoint, {entry.label for entry in listing.entries})
+    job.progress(0.02, "Loading the model")
+    checkpoint = read_weights(order.weights) if order.weights else None
+    choices = complete_choices(
+        order, checkpoint, set(listing.outputs) or {each.label for each in listing.entries}
+    )
+    if listing.target:
+        listing = aim(listing, order.reading.target or listing.target, choices.classes)
+        classes = classes_for(listing.target or "")
+    elif order.reading.target not in (None, NONE):
+        raise Refusal("A target needs a table that gives several yes/no outputs for each photo.")
+    else:
         listing = respell(listing, choices.classes or ())
         classes = class_order(listing.entries, choices.classes, limit=limits().classes)
-        if len(classes) < 2:
-            raise Refusal(
-                f"There must be images of two or more classes.{importing.why_none(listing.skipped)}"
-            )
-        teacher = make_teacher(order, choices, checkpoint, classes, job.device)
-        del checkpoint
+    if len(classes) < 2:
+        raise Refusal(f"There must be images of two or more classes.{importing.why_none(listing.skipped)}")
+    teacher = make_teacher(order, choices, checkpoint, classes, job.device)
+    del checkpoint
 
-        read = 0.6 if order.start == "weights" else 0.15  # the share of the job
-        taken = importing.take_in(
-            listing,
-            classes,
-            teacher.spec.framing,
-            folder,
-            lambda share: job.progress(
-                0.05 + (read - 0.05) * share, f"Reading {len(listing.entries):,} images"
-            ),
-        )
-        if len({image.label for image in taken.images}) < 2:
-            raise Refusal(f"Fewer than two classes have a usable image.{importing.why_none(taken.skipped)}")
-        spec = replace(teacher.spec, framing=replace(teacher.spec.framing, window=taken.window))
-        teacher = replace(teacher, spec=spec)
-        data = dataset_of(spec.size, taken.images)
-        if order.start != "weights":
-            _train(job, teacher, data, taken.images, order.epochs, since=read)
-            read = 0.9
+    read = 0.6 if order.start == "weights" else 0.15  # the share of the job
+    taken = importing.take_in(
+        listing,
+        classes,
+        teacher.spec.framing,
+        folder,
+        lambda share: job.progress(0.05 + (read - 0.05) * share, f"Reading {len(listing.entries):,} images"),
+    )
+    if len({image.label for image in taken.images}) < 2:
+        raise Refusal(f"Fewer than two classes have a usable image.{importing.why_none(taken.skipped)}")
+    spec = replace(teacher.spec, framing=replace(teacher.spec.framing, window=taken.window))
+    teacher = replace(teacher, spec=spec)
+    data = dataset_of(spec.size, taken.images)
+    if order.start != "weights":
+        _train(job, teacher, data, taken.images, order.epochs, since=read)
+        read = 0.9
 
-        rows = sample_rows(data.labels, max(_SCORED, 4 * len(classes)))
-        predicted = predict(
-            teacher.model,
-            data.take(rows),
-            lambda share: job.progress(read + (0.97 - read) * share, "Testing the model"),
-        ).argmax(1)
-        sample = [taken.images[row] for row in rows]
-        score = _score(sample, predicted, np.bincount(data.labels, minlength=len(classes)))
-        advice = (
-            _advise(job, teacher, classes, data.take(rows), sample, predicted)
-            if order.start == "weights"
-            else None
-        )
-        _save(
-            job,
-            project,
-            record,
-            teacher,
-            classes,
-            taken,
-            score,
-            advice,
-            dict(zip(rows.tolist(), predicted.tolist(), strict=True)),
-        )
+    rows = taken.to_score(len(classes))
+    predicted = predict(
+        teacher.model,
+        data.take(rows),
+        lambda share: job.progress(read + (0.97 - read) * share, "Testing the model"),
+    ).argmax(1)
+    sample = [taken.images[row] for row in rows]
+    advice = (
+        _advise(job, teacher, classes, data.take(rows), sample, predicted)
+        if order.start == "weights"
+        else None
+    )
+    _save(
+        job,
+        project,
+        record,
+        teacher,
+        classes,
+        taken,
+        advice,
+        dict(zip(rows.tolist(), predicted.tolist(), strict=True)),
+    )
 
 
 @contextmanager
-def _listed(order: Order) -> Iterator[Listing]:
+def _listed(job: JobContext, record: Import, project: Project) -> Iterator[Listing | None]:
+    order = record.order
     if order.images.project_id is None:
-        with importing.open_files(order.images) as files:
-            yield read_layout(files, order.choices.classes or ())
+        with planned(job, record, project) as listing:
+            yield listing
     else:
         with transaction() as db:
             source = source_project(db.get(Project, order.images.project_id))
@@ -129,18 +136,6 @@ def _train(
         resume=job.load_checkpoint(),
         on_epoch=lambda _, checkpoint: job.save_checkpoint(checkpoint) if checkpoint else None,
         progress=lambda share: job.progress(since + (0.9 - since) * share, "Training the model"),
-    )
-
-
-def _score(sample: Sequence[NewImage], predicted: np.ndarray, totals: np.ndarray) -> Score:
-    labels = np.array([image.label for image in sample])
-    counts = confusion(labels, predicted, len(totals))
-    right = (predicted == labels)[[image.split == "test" for image in sample]]
-    return Score(
-        images=len(sample),
-        accuracy=float(np.average(counts.diagonal() / counts.sum(1).clip(1), weights=totals)),
-        test_accuracy=float(right.mean()) if len(right) else None,
-        confusion=[(int(true), int(said), int(counts[true, said])) for true, said in np.argwhere(counts)],
     )
 
 
@@ -180,7 +175,6 @@ def _save(
     teacher: Teacher,
     classes: list[str],
     taken: Taken,
-    score: Score,
     advice: Advice | None,
     predicted: dict[int, int],
 ) -> None:
@@ -193,14 +187,20 @@ def _save(
         lock(db, project)
         _carry_report(db, order, taken)
         _clear(db, job, project, record)
-        project.classes, project.counts = classes, taken.counts(len(classes))
+        uploads = db.scalars(
+            select(Upload.id).filter_by(project_id=project.id)
+        )  # also of attempts that failed
+        obsolete += importing.release_uploads(db, *(Source(upload=upload) for upload in uploads))
+        project.classes = classes
         db.add(model)
         paths = [image.packed.entry.file.path for image in taken.images]
-        importing.record_images(db, project, taken.images, paths, predicted)
+        report = importing.record_images(db, project, taken, paths, predicted)
         record = db.get_one(Import, record.id)
-        record.report = replace(taken.report(), model_notes=teacher.notes, score=score, advice=advice)
-        record.skipped = taken.skipped
-        obsolete += importing.release_uploads(db, order.images, order.weights)
+        photos.recount(db, project, taken.held_out)
+        score = project.score
+        assert score  # some images have their prediction
+        record.report = replace(report, model_notes=teacher.notes, score=score, advice=advice)
+        record.skipped, record.previews = taken.skipped, None
         db.flush()
         db.refresh(project)
         # Concepts of a model that is fed wrongly would only waste the expert's time.
@@ -223,6 +223,7 @@ def _carry_report(db: Session, order: Order, taken: Taken) -> None:
     source = db.get(Project, order.images.project_id) if order.images.project_id else None
     if source and (first := service.current_import(db, source)) and first.report:
         taken.skipped += first.skipped
+        taken.held_out = source.score.splits if source.score else taken.held_out
         scale = importing.SCALE_NOTE
         taken.notes = list(
             dict.fromkeys([*(n for n in first.report.notes if not n.startswith(scale)), *taken.notes])

@@ -4,7 +4,8 @@ from functools import partial
 
 from sqlalchemy import update
 
-from conceptloop.app.database import transaction
+from conceptloop.app.database import lock, transaction
+from conceptloop.app.projects.photos import recount
 from conceptloop.app.projects.records import Image, Project
 from conceptloop.progress import stage
 from conceptloop.runtime.data import predict
@@ -29,5 +30,8 @@ def run(job: JobContext) -> None:
                 update(Image),
                 [{"id": row.id, "predicted": label} for row, label in zip(lot, labels, strict=True)],
             )
-    with job.finish():
+    with job.finish() as db:
+        project = db.get_one(Project, project.id)
+        lock(db, project)
+        recount(db, project)
         job.result = {"images": len(images)}

@@ -39,7 +39,7 @@ def run(job: JobContext, folder: str, file: str, run_id: int | None) -> None:
     predictions = [{"model": "teacher", "run_id": None} | _predict(job, project.teacher, data, 0.5)]
     if repair and student:
         predictions.append(
-            {"model": "student", "run_id": repair.id} | _predict(job, student, data, repair.threshold)
+            {"model": "student", "run_id": repair.number} | _predict(job, student, data, repair.threshold)
         )
     found = regions_in(job, project, extraction, data) if extraction else []
     seen = [
@@ -65,5 +65,10 @@ def run(job: JobContext, folder: str, file: str, run_id: int | None) -> None:
 def _predict(job: JobContext, model: Model, data: Dataset, threshold: float) -> dict[str, Any]:
     logits = predict(load_classifier(model, job.device), data)[0]
     chances = softmax(logits.astype(np.float64))
-    label = chances[1] > threshold if len(chances) == 2 else chances.argmax()
-    return {"label": int(label), "logits": logits.tolist(), "chances": chances.tolist()}
+    label = chances[1] >= threshold if len(chances) == 2 else chances.argmax()
+    return {
+        "label": int(label),
+        "logits": logits.tolist(),
+        "chances": chances.tolist(),
+        "threshold": threshold,
+    }
