@@ -1,27 +1,23 @@
 """The pictures on a run's results page and in its report."""
 
-import io
-from collections.abc import Sequence
 from uuid import uuid4
 
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter, ImageOps
 
 from conceptloop.app import storage
-from conceptloop.app.projects.records import Project
-from conceptloop.app.review.decisions import Decision
 from conceptloop.app.review.records import Concept
+from conceptloop.app.runs.pictures import TILE, jpeg
 from conceptloop.app.runs.records import Gallery, Maps, Pair, picture_key
 from conceptloop.check.checking import Checked, CheckPair
 from conceptloop.concepts.findings import Box
 from conceptloop.reliance.importance import sensitivity_maps
 from conceptloop.runtime.classifier import Classifier
-from conceptloop.runtime.data import Dataset, sample_rows, take_turns
+from conceptloop.runtime.data import sample_rows, take_turns
 from conceptloop.worker.context import JobContext
-from conceptloop.worker.loading import ImageRow
+from conceptloop.worker.judging import Inputs, Loaded
 from conceptloop.worker.masks import concept_masks
 
-_TILE = 256  # pixels on the longer side
 _WHOLE = (0.0, 0.0, 1.0, 1.0)
 _OUTLINE = "#ffc247"
 _OUTLINE_ON_HEAT = "#7df3ff"
@@ -30,36 +26,27 @@ _SEARCHED = 64  # held-out pictures among which those for the maps are chosen
 
 
 class Painter:
-    """`data` holds `images`, row for row, with the run's masks."""
-
-    def __init__(self, job: JobContext, project: Project, images: Sequence[ImageRow], data: Dataset) -> None:
-        self._job, self._project, self._images, self._data = job, project, images, data
-        self._row_of = {image.id: row for row, image in enumerate(images)}
+    def __init__(self, job: JobContext, inputs: Inputs, loaded: Loaded) -> None:
+        self._job, self._inputs, self._project = job, inputs, inputs.project
+        self._images, self._data, self._held_out = loaded.images, loaded.data, loaded.rows["test"]
+        self._row_of = {image.id: row for row, image in enumerate(loaded.images)}
         self._folder, self._stored = uuid4().hex, 0
 
-    def gallery(
-        self,
-        decisions: Sequence[Decision],
-        concepts: Sequence[Concept],
-        checked: Checked,
-        held_out: np.ndarray,
-        teacher: Classifier,
-        student: Classifier,
-    ) -> Gallery:
-        flagged = [value for value, decision in enumerate(decisions, 1) if decision.flagged]
+    def gallery(self, checked: Checked, models: tuple[Classifier, Classifier] | None = None) -> Gallery:
+        """With the teacher and the student as `models`, it has their sensitivity maps too."""
         return Gallery(
             self._folder,
             {
                 concept.id: self._examples(concept, 1 if decision.answer is None else 3)
-                for decision, concept in zip(decisions, concepts, strict=True)
+                for decision, concept in zip(self._inputs.decisions, self._inputs.concepts, strict=True)
             },
-            [self._pair(pair, held_out[pair.row]) for pair in checked.pairs],
-            self._maps(held_out, flagged, teacher, student) if len(held_out) else [],
+            [self._pair(pair, checked) for pair in checked.pairs],
+            self._maps(*models) if models and len(self._held_out) else [],
         )
 
     def _examples(self, concept: Concept, count: int) -> list[str]:
         """On the concept's own masks: in the run's, a later concept may cover it."""
-        sightings = concept.sightings[:count]
+        sightings = [each for each in concept.sightings if each.image_id in self._row_of][:count]
         if not sightings:
             return []
         rows = np.array([self._row_of[sighting.image_id] for sighting in sightings])
@@ -72,15 +59,20 @@ class Painter:
             )
         ]
 
-    def _pair(self, pair: CheckPair, row: int) -> Pair:
+    def _pair(self, pair: CheckPair, checked: Checked) -> Pair:
+        row = self._held_out[pair.row]
         image, (untouched,) = self._images[row], self._data.pictures[np.array([row])]
-        names = self._store(_tile(untouched)), self._store(_tile(pair.picture))
-        return Pair(image.path, image.label, pair.edit, pair.teacher, pair.student, *names)
+        return Pair(
+            *(image.path, image.label, pair.edit, pair.teacher, pair.student),
+            untouched=self._store(_tile(untouched)),
+            edited=self._store(_tile(pair.picture)),
+            values=pair.concepts,
+            chances=_chances(pair, checked),
+        )
 
-    def _maps(
-        self, held_out: np.ndarray, flagged: list[int], teacher: Classifier, student: Classifier
-    ) -> list[Maps]:
+    def _maps(self, teacher: Classifier, student: Classifier) -> list[Maps]:
         """Of each class in turn, the pictures that show most of the flagged concepts."""
+        held_out, flagged = self._held_out, self._inputs.guidance().flagged
         rows = held_out[sample_rows(self._data.labels[held_out], _SEARCHED)]
         areas = np.isin(self._data.masks_at(rows), flagged).sum((1, 2))
         rows = take_turns(rows[np.argsort(-areas, kind="stable")], self._data.labels)[:_MAPS]
@@ -96,16 +88,24 @@ class Painter:
 
     def _store(self, tile: Image.Image) -> str:
         self._stored += 1
-        name, file = f"{self._stored}.jpg", io.BytesIO()
-        tile.save(file, "JPEG", quality=88, subsampling=0)
-        storage.put(picture_key(self._project, self._folder, name), file.getvalue())
+        name = f"{self._stored}.jpg"
+        storage.put(picture_key(self._project, self._folder, name), jpeg(tile))
         return name
+
+
+def _chances(pair: CheckPair, checked: Checked) -> tuple[float, float] | None:
+    row = int(np.searchsorted(checked.rows, pair.row))
+    for trial in checked.evidence.trials:
+        teacher, student, rows = trial.teacher.chances, trial.student.chances, trial.rows or []
+        if teacher and student and (trial.edit, trial.concepts) == (pair.edit, pair.concepts) and row in rows:
+            return teacher[rows.index(row)], student[rows.index(row)]
+    return None
 
 
 def _tile(pixels: np.ndarray, box: Box = _WHOLE) -> Image.Image:
     height, width = pixels.shape[:2]
     left, top, right, bottom = np.clip(box, 0, 1) * (width, height, width, height)
-    scale = _TILE / max(right - left, bottom - top)
+    scale = TILE / max(right - left, bottom - top)
     size = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
     return Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC, (left, top, right, bottom))
 

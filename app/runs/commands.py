@@ -30,6 +30,9 @@ def retrain(
     budget: Annotated[
         float | None, typer.Option(min=0, max=100, help="The points of accuracy that a class may lose.")
     ] = None,
+    model: Annotated[
+        int | None, typer.Option(metavar="ID", help="From `models`. Default: the one under review.")
+    ] = None,
     strength: Annotated[float | None, _advanced("--lambda", help="The weight of the CoRe term.")] = None,
     learning_rate: Annotated[float | None, _advanced(help="Default: automatic.")] = None,
     epochs: Annotated[int | None, _advanced(help="Default: automatic.")] = None,
@@ -48,6 +51,7 @@ def retrain(
         name,
         harder=harder,
         budget=None if budget is None else budget / 100,
+        model_id=model,
         setting=setting,
         method=method,
         strength=strength,
@@ -61,13 +65,25 @@ def retrain(
     _show(results, as_json)
 
 
+@commands.command(rich_help_panel="Projects")
+def recheck(
+    name: Annotated[str, typer.Argument(help="The project.")],
+    run: Annotated[int, typer.Option(metavar="ID", help="A run that was judged by the old rule.")],
+    as_json: AsJson = False,
+) -> None:
+    """Give a run of version 0.1 the present check, without retraining."""
+    from conceptloop.app.runs import waiting
+
+    _show(waiting.check_again(name, run), as_json)
+
+
 def _show(results: "Results", as_json: bool) -> None:
+    from conceptloop.app.runs.printing import as_object, lines
+
     run = results.run
     if as_json:
-        figures = run.model_dump(include={"ias_before", "ias_after", "delta_ias", "verdict", "worst_group"})
-        print_json({**figures, "run": run.id, "reason": results.reason, "sentence": results.sentence})
+        figures = run.model_dump(include={"ias_before", "ias_after", "delta_ias", "worst_group"})
+        print_json({"run": run.id, **as_object(results), **figures})
         return
-    print(f"Run {run.id}: {results.verdict.replace('_', ' ')}. {results.reason}")
-    if results.sentence:
-        print(results.sentence)
+    print(f"Run {run.id}: {results.verdict.replace('_', ' ')}. {results.reason}", *lines(results), sep="\n")
     print(f"IAS {run.ias_before:.3f} before, {run.ias_after:.3f} after (ΔIAS {run.delta_ias:.3f})")

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
+from conceptloop.app.gate.records import Check
 from conceptloop.app.jobs.records import Job
-from conceptloop.app.runs.records import Run
+from conceptloop.app.runs.records import Judged, Run
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,11 @@ class Link:
 
 
 def job_links(db: Session, jobs: Iterable[Job]) -> dict[int, Link]:
-    """By job id, for those that belong to a run."""
-    runs = db.scalars(select(Run).where(Run.job_id.in_([job.id for job in jobs])))
-    return {run.job_id: Link(run.title, run.address) for run in runs}
+    """By job id, for those that belong to a run or a check."""
+    ids = [job.id for job in jobs]
+
+    def links(kind: type[Judged], column: InstrumentedAttribute[Any], ending: str = "") -> dict[int, Link]:
+        found = db.execute(select(column, kind).where(column.in_(ids)))
+        return {job_id: Link(record.title + ending, record.address) for job_id, record in found}
+
+    return links(Run, Run.job_id) | links(Run, Run.recheck_id, ", checked again") | links(Check, Check.job_id)

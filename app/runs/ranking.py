@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from conceptloop.app.review.records import Extraction
 from conceptloop.app.runs.records import Run
 
 
@@ -29,10 +30,14 @@ def best_of(runs: Sequence[Run]) -> Run | None:
 
 
 def leader_of(runs: Sequence[Run]) -> Run | None:
-    """Of the newest round that has a finished run, on the newest flags and images."""
+    """Of the round that was under review last and has a finished run, on the newest flags and images."""
     finished = [run for run in runs if run.finished]
     if not finished:
         return None
     # "Try harder" on an old run repeats old flags, so it does not make them the newest.
-    newest = max(finished, key=lambda run: (run.extraction_id, run.origin is None, run.id))
+    newest = max(finished, key=lambda run: (*_recency(run.extraction), run.origin is None, run.id))
     return rivals(newest, finished)[0]
+
+
+def _recency(extraction: Extraction) -> tuple[int, int]:
+    return extraction.turn, extraction.id

@@ -1,10 +1,11 @@
-"""A run: what a retraining was given, frozen, and what came of it."""
+"""A run: what a retraining was given, frozen, and what came of it. The gate's checks share most of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import ClassVar
 
 from sqlalchemy import ForeignKey, Index, Text
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
 from conceptloop.app.accounts.records import User
 from conceptloop.app.database import Base, Json, now
@@ -12,7 +13,9 @@ from conceptloop.app.jobs.records import Job
 from conceptloop.app.projects.records import Model, Project
 from conceptloop.app.review.decisions import Decision
 from conceptloop.app.review.records import Extraction
+from conceptloop.app.runs.former import FormerEvidence
 from conceptloop.check.evidence import Edit, Evidence
+from conceptloop.check.status import Status
 from conceptloop.check.verdict import Verdict
 from conceptloop.repair.options import Epoch, Options
 
@@ -26,6 +29,27 @@ class NewModel:
 
 
 @dataclass(frozen=True)
+class FlagState:
+    """What lists need to know of a flag. The figures are None until it has been judged."""
+
+    concept_id: int
+    id: int  # the concept's number
+    name: str
+    status: Status | None = None
+    before: float | None = None  # the share of the teacher's decisions that it changes
+    after: float | None = None
+
+
+@dataclass(frozen=True)
+class Seen:
+    """An image that the check looked at."""
+
+    image_id: int
+    path: str
+    lookalike: bool
+
+
+@dataclass(frozen=True)
 class Pair:
     """A held-out image, untouched and edited, with both models' decisions on the edited one."""
 
@@ -36,6 +60,8 @@ class Pair:
     student: int
     untouched: str  # the names of its pictures
     edited: str
+    values: list[int] = field(default_factory=list)  # the edited concepts
+    chances: tuple[float, float] | None = None  # with two classes: the teacher's and student's for the second
 
 
 @dataclass(frozen=True)
@@ -73,9 +99,22 @@ class Cut:
     wrong: list[int]
     total: list[int]
 
+    @classmethod
+    def at(cls, threshold: float, chances: list[list[float]]) -> "Cut":
+        wrong = [sum((each >= threshold) != label for each in chances[label]) for label in (0, 1)]
+        return cls(threshold, wrong, [len(of_class) for of_class in chances])
 
-@dataclass(frozen=True)
-class Outcome:
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    images: dict[str, int]  # by split; "lookalikes" are the held-out ones that were left out
+    data_sha256: str
+    versions: dict[str, str]
+    device: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome(Provenance):
     used: Options  # with the repair's own choices filled in, and the epochs that it ran
     teacher_importance: dict[int, float]  # by concept id
     student_importance: dict[int, float]
@@ -84,19 +123,18 @@ class Outcome:
     validation: float  # the accuracy of the worst edited group, on the validation split
     merit: float  # what runs are ranked on; from the validation split too
     cuts: list[Cut]
-    images: dict[str, int]  # by split
-    data_sha256: str
-    versions: dict[str, str]
-    device: str
+    # For each of two classes, the chances that the student gave the second on its validation images.
+    chances: list[list[float]] = field(default_factory=list)
 
     @property
     def delta_ias(self) -> float:
         return self.ias_before - self.ias_after
 
 
-class Run(Base):
-    __tablename__ = "runs"
-    __table_args__ = (Index("ix_runs_number", "project_id", "number", unique=True),)
+class Judged:
+    """Two models, compared on frozen answers and images: a run, or a check of the gate."""
+
+    KIND: ClassVar[str]
 
     id: Mapped[int] = mapped_column(primary_key=True)
     number: Mapped[int]  # what people, scripts and addresses call it; unique in its project
@@ -105,51 +143,95 @@ class Run(Base):
     teacher_id: Mapped[int] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"))
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), unique=True)
     starter_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
-    origin: Mapped[int | None]  # the number of the run that this one tries to beat
     created_at: Mapped[datetime] = mapped_column(default=now)
 
-    options: Mapped[Options] = mapped_column(Json(Options))
-    new_model: Mapped[NewModel | None] = mapped_column(Json(NewModel))
-    # A concept's mask value in this run is 1 + its position here.
+    # In the masks and the evidence, a concept is 1 + its position here.
     decisions: Mapped[list[Decision]] = mapped_column(Json(list[Decision]), deferred=True)
-    flagged: Mapped[list[int]] = mapped_column(Json(list[int]))  # their ids: lists of runs need no more
     last_image_id: Mapped[int]
 
-    epochs: Mapped[list[Epoch]] = mapped_column(Json(list[Epoch]), default=list)
     student_id: Mapped[int | None] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"))
-    outcome: Mapped[Outcome | None] = mapped_column(Json(Outcome))
     evidence: Mapped[Evidence | None] = mapped_column(Json(Evidence), deferred=True)
+    seen: Mapped[list[Seen] | None] = mapped_column(Json(list[Seen]), deferred=True)  # the evidence's rows
     gallery: Mapped[Gallery | None] = mapped_column(Json(Gallery), deferred=True)
 
     budgets: Mapped[list[float]] = mapped_column(Json(list[float]))  # per class
     threshold: Mapped[float] = mapped_column(default=0.5)  # the chance from which the second class is chosen
-    # These two follow from the evidence, the budgets and the threshold. See `service.judge_again`.
+    teacher_threshold: Mapped[float] = mapped_column(default=0.5)
+    # These follow from the evidence, the budgets and the thresholds. See `judging.judge_again`.
+    flags: Mapped[list[FlagState]] = mapped_column(Json(list[FlagState]))
     verdict: Mapped[Verdict | None] = mapped_column(Text)
     worst_group: Mapped[float | None]
+    teacher_accuracy: Mapped[float | None]  # on untouched held-out images, as a mean over the classes
+    accuracy: Mapped[float | None]
+
+    @declared_attr
+    def project(cls) -> Mapped[Project]:
+        return relationship(Project)
+
+    @declared_attr
+    def extraction(cls) -> Mapped[Extraction]:
+        return relationship(Extraction)
+
+    @declared_attr
+    def job(cls) -> Mapped[Job]:
+        return relationship(Job, foreign_keys=lambda: cls.job_id, lazy="joined", innerjoin=True)
+
+    @declared_attr
+    def teacher(cls) -> Mapped[Model]:
+        return relationship(Model, foreign_keys=lambda: cls.teacher_id)
+
+    @declared_attr
+    def student(cls) -> Mapped[Model | None]:
+        return relationship(Model, foreign_keys=lambda: cls.student_id)
+
+    @declared_attr
+    def starter(cls) -> Mapped[User]:
+        return relationship(User, foreign_keys=lambda: cls.starter_id)
+
+    @property
+    def flagged(self) -> list[int]:
+        return sorted(flag.concept_id for flag in self.flags)
+
+    @property
+    def alone(self) -> bool:
+        """An audit has one model only."""
+        return self.student_id == self.teacher_id
+
+    @property
+    def title(self) -> str:
+        return f"{self.KIND.capitalize()} {self.number}"
+
+    @property
+    def address(self) -> str:
+        return f"/projects/{self.project_id}/{self.KIND}s/{self.number}"
+
+
+class Run(Judged, Base):
+    __tablename__ = "runs"
+    __table_args__ = (Index("ix_runs_number", "project_id", "number", unique=True),)
+    KIND = "run"
+
+    origin: Mapped[int | None]  # the number of the run that this one tries to beat
+    options: Mapped[Options] = mapped_column(Json(Options))
+    new_model: Mapped[NewModel | None] = mapped_column(Json(NewModel))
+    epochs: Mapped[list[Epoch]] = mapped_column(Json(list[Epoch]), default=list)
+    outcome: Mapped[Outcome | None] = mapped_column(Json(Outcome))
+
+    # Version 0.1 judged it. Until it is checked again, it has this in the place of `evidence`.
+    old_rule: Mapped[bool] = mapped_column(default=False)
+    former_evidence: Mapped[FormerEvidence | None] = mapped_column(Json(FormerEvidence), deferred=True)
+    recheck_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id", ondelete="SET NULL"))
 
     signer_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     signed_as: Mapped[str] = mapped_column(default="")  # the signer's name at the time
     signed_note: Mapped[str] = mapped_column(default="")
     signed_at: Mapped[datetime | None]
 
-    project: Mapped[Project] = relationship()
-    extraction: Mapped[Extraction] = relationship()
-    job: Mapped[Job] = relationship(lazy="joined", innerjoin=True)
-    teacher: Mapped[Model] = relationship(foreign_keys=teacher_id)
-    student: Mapped[Model | None] = relationship(foreign_keys=student_id)
-    starter: Mapped[User] = relationship(foreign_keys=starter_id)
+    recheck: Mapped[Job | None] = relationship(foreign_keys=recheck_id)
 
     @property
     def finished(self) -> bool:
         return self.outcome is not None
-
-    @property
-    def title(self) -> str:
-        return f"Run {self.number}"
-
-    @property
-    def address(self) -> str:
-        return f"/projects/{self.project_id}/runs/{self.number}"
 
 
 def picture_key(project: Project, folder: str, name: str) -> str:

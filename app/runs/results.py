@@ -4,16 +4,13 @@ from collections.abc import Sequence
 
 from sqlalchemy.orm import Session
 
-from conceptloop.app import storage
-from conceptloop.app.errors import NotFound
-from conceptloop.app.projects.records import Project
+from conceptloop.app.projects.records import Model, Project
 from conceptloop.app.review.service import newest_extraction
 from conceptloop.app.runs import service
 from conceptloop.app.runs.ranking import best_of, rivals
-from conceptloop.app.runs.records import Run, picture_key
-from conceptloop.app.runs.schemas import ConceptResult, Cost, RankedRun, Results, RunOut, SignOff, Step
-from conceptloop.app.runs.sentences import verdict_sentence
-from conceptloop.check.verdict import Group
+from conceptloop.app.runs.reading import findings, former_findings
+from conceptloop.app.runs.records import Cut, Run
+from conceptloop.app.runs.schemas import ConceptResult, RankedRun, Results, RunOut, SignOff, Step
 
 
 def describe(run: Run) -> RunOut:
@@ -34,10 +31,24 @@ def describe(run: Run) -> RunOut:
         ias_after=outcome.ias_after if outcome else None,
         delta_ias=outcome.delta_ias if outcome else None,
         verdict=run.verdict,
+        old_rule=run.old_rule,
+        flags=run.flags,
+        budgets=run.budgets,
+        threshold=run.threshold,
         worst_group=run.worst_group,
-        validation=outcome.validation if outcome else None,
+        validation=_validation(run),
         sign_off=SignOff(name=run.signed_as, note=run.signed_note, when=signed) if signed else None,
     )
+
+
+def _validation(run: Run) -> float | None:
+    """The repair validates at 0.5, so at another threshold its figure would be untrue."""
+    if run.outcome is None or run.threshold == 0.5:
+        return run.outcome and run.outcome.validation
+    if not run.outcome.chances:
+        return None
+    cut = Cut.at(run.threshold, run.outcome.chances)
+    return min(1 - wrong / total for wrong, total in zip(cut.wrong, cut.total, strict=True) if total)
 
 
 def ranked(runs: Sequence[Run]) -> list[RankedRun]:
@@ -52,14 +63,10 @@ def ranked(runs: Sequence[Run]) -> list[RankedRun]:
 
 
 def results(project: Project, run: Run) -> Results:
-    outcome, judgement = service.outcome_of(run), service.judgement_of(run)
+    outcome = service.outcome_of(run)
     return Results(
+        **dict(former_findings(run) if run.old_rule else findings(run)),
         run=describe(run),
-        verdict=judgement.verdict,
-        sentence=verdict_sentence(judgement, run.decisions, project.classes),
-        reason=judgement.reason,
-        groups=judgement.groups,
-        costs=[_cost(group) for group in judgement.groups if group.edit == "untouched"],
         concepts=[
             ConceptResult(
                 decision=decision,
@@ -68,32 +75,13 @@ def results(project: Project, run: Run) -> Results:
             )
             for decision in run.decisions
         ],
-        budgets=run.budgets,
-        threshold=run.threshold,
         cuts=outcome.cuts,
-        gallery=service.gallery_of(run),
+        stamp=service.judgement_stamp(run),
     )
-
-
-def _cost(group: Group) -> Cost:
-    total = group.student.total
-    return Cost(
-        label=group.label,
-        total=total,
-        teacher_wrong=total - group.teacher.count,
-        student_wrong=total - group.student.count,
-    )
-
-
-def picture(run: Run, name: str) -> bytes:
-    gallery = service.gallery_of(run)
-    if name not in gallery.names:
-        raise NotFound("This run has no such picture.")
-    return storage.get(picture_key(run.project, gallery.folder, name))
 
 
 def line_of_models(db: Session, project: Project, runs: Sequence[Run]) -> list[Step]:
-    """From the imported model to the one under review, and on to its best student if it has one."""
+    """From the model that was brought to the one under review, and on to its best student if it has one."""
     extraction = newest_extraction(db, project)
     reviewed = extraction.model_id if extraction else project.teacher.id
     makers = {run.student_id: run for run in runs}
@@ -102,9 +90,10 @@ def line_of_models(db: Session, project: Project, runs: Sequence[Run]) -> list[S
     while run:
         line.insert(0, run)
         run = makers.get(run.teacher_id)
-    first = describe(line[0]).ias_before if line else None
+    first = db.get_one(Model, line[0].teacher_id if line else reviewed)
+    ias = describe(line[0]).ias_before if line else None
     return [
-        Step(model_id=project.teacher.id, arch=project.teacher.spec.name, run=None, ias=first),
+        Step(model_id=first.id, arch=first.spec.name, run=None, ias=ias),
         *(
             Step(
                 model_id=run.student.id,

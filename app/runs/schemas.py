@@ -7,14 +7,17 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from conceptloop.app.jobs.records import State
 from conceptloop.app.review.decisions import Decision
-from conceptloop.app.runs.records import Cut, Gallery, NewModel
-from conceptloop.check.verdict import Group, Verdict
+from conceptloop.app.review.schemas import Id
+from conceptloop.app.runs.findings import Findings
+from conceptloop.app.runs.records import Cut, FlagState, NewModel
+from conceptloop.check.verdict import Verdict
 from conceptloop.repair.options import Epoch, Method, Options, Setting
 
 MAX_EPOCHS = 500
 MAX_NOTE = 2000
 
 Budget = Annotated[float, Field(ge=0, le=1)]
+Threshold = Annotated[float, Field(ge=0.01, le=0.99)]
 _NO_NUL = r"^[^\x00]*$"  # Postgres cannot store it
 
 
@@ -37,6 +40,7 @@ class NewRun(BaseModel):
     budget: Budget | None = Field(
         None, description="The accuracy that a class may lose. Default: as last time."
     )
+    model_id: Id | None = Field(None, description="The model to repair. Default: the one under review.")
 
     @model_validator(mode="after")
     def _only_a_new_model_has_a_start(self) -> Self:
@@ -46,7 +50,7 @@ class NewRun(BaseModel):
 
     @property
     def options(self) -> Options:
-        return Options(**self.model_dump(exclude={"arch", "pretrained", "budget"}))
+        return Options(**self.model_dump(exclude={"arch", "pretrained", "budget", "model_id"}))
 
 
 class Tolerance(BaseModel):
@@ -57,13 +61,14 @@ class Tolerance(BaseModel):
     budget: Budget | list[Budget] | None = Field(
         None, description="The accuracy that a class may lose, as a share: one for all, or one for each."
     )
-    threshold: float | None = Field(
-        None, ge=0.01, le=0.99, description="With two classes: the chance from which the second is chosen."
+    threshold: Threshold | None = Field(
+        None, description="With two classes: the chance from which the second is chosen."
     )
 
 
 class NewSignOff(BaseModel):
     note: str = Field("", max_length=MAX_NOTE, pattern=_NO_NUL)
+    stamp: str | None = Field(None, description="From the results. Refused if they have changed since.")
 
 
 class SignOff(BaseModel):
@@ -90,15 +95,21 @@ class RunOut(BaseModel):
     ias_after: float | None
     delta_ias: float | None
     verdict: Verdict | None
+    old_rule: bool = Field(description="Version 0.1 gave the verdict. The run can be checked again.")
+    flags: list[FlagState]
+    budgets: list[float]
+    threshold: float
     worst_group: float | None = Field(description="The student's lowest accuracy in the check.")
-    validation: float | None = Field(description="The same on the validation split, which ranks runs.")
+    validation: float | None = Field(
+        description="The same on the validation split. At another threshold than 0.5, on untouched images."
+    )
     sign_off: SignOff | None
 
 
 class RankedRun(RunOut):
     rank: int | None = Field(description="Among the runs with the same teacher, images and flags; 1 is best.")
     rivals: int = Field(description="How many runs that ranking has.")
-    best: bool = Field(description="The run that `export` takes by default.")
+    best: bool = Field(description="The run that `export` takes by default. It is never a harmed one.")
 
 
 class ConceptResult(BaseModel):
@@ -107,27 +118,11 @@ class ConceptResult(BaseModel):
     student: float
 
 
-class Cost(BaseModel):
-    """The mistakes on one class's untouched held-out images."""
-
-    label: int
-    total: int
-    teacher_wrong: int
-    student_wrong: int
-
-
-class Results(BaseModel):
+class Results(Findings):
     run: RunOut
-    verdict: Verdict
-    sentence: str = Field(description="What the check saw, in plain words.")
-    reason: str = Field(description="Why that makes this verdict.")
-    groups: list[Group] = Field(description="An edit's `values` are 1 + positions in `concepts`.")
-    costs: list[Cost]
     concepts: list[ConceptResult]
-    budgets: list[float]
-    threshold: float
     cuts: list[Cut]
-    gallery: Gallery = Field(description="Names under `pictures/`, beside `results`.")
+    stamp: str = Field(description="Send it with a sign-off, to sign only the verdict that you have read.")
 
 
 class Step(BaseModel):
@@ -135,7 +130,7 @@ class Step(BaseModel):
 
     model_id: int
     arch: str
-    run: RunOut | None = Field(description="The run that made it; null for the imported model.")
+    run: RunOut | None = Field(description="The run that made it; null for one that was brought.")
     ias: float | None = Field(
         description="On the ratings of the run that made it, or that first repaired it."
     )

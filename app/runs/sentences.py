@@ -1,10 +1,24 @@
-"""A run's figures in plain words."""
+"""What a check found, in plain words."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from conceptloop.app.review.decisions import Decision
 from conceptloop.app.review.sentences import percent
-from conceptloop.check.verdict import Judgement
+from conceptloop.app.runs.former import FormerGroup
+from conceptloop.check.evidence import Wanted
+from conceptloop.check.status import FlagResult
+from conceptloop.check.verdict import Judgement, Loss
+
+_DOING = {
+    "added": "adding",
+    "erased": "erasing",
+    "widened": "erasing what lies around",
+    "moved": "varying",
+    "swapped": "editing",
+}
+_DONE = {"added": "added", "erased": "erased", "moved": "varied", "swapped": "edited together"}
+_DOING_BY_KIND = {"mark": "adding or erasing", "surroundings": "exchanging", "probe": "varying"}
+_PHOTOS = {"untouched": "Untouched", "challenge": "Challenge photos", "control": "With a control edit"}
 
 
 def listed(parts: Sequence[str], most: int = 3, rest: str = "more") -> str:
@@ -19,15 +33,101 @@ def quoted(names: Iterable[str]) -> str:
     return listed([f"“{name}”" for name in dict.fromkeys(names)])
 
 
-def names(decisions: Sequence[Decision], concepts: Sequence[int]) -> str:
-    return quoted(decisions[concept - 1].name for concept in concepts)
+@dataclass(frozen=True)
+class Wording:
+    concepts: Sequence[str]  # their names, in the order of the decisions
+    classes: Sequence[str]
+    outputs: Sequence[str] = ()
+    alone: bool = False  # an audit, which has no old and new model
+    retrained: bool = True  # by a run; otherwise the model was brought to the gate
 
+    def names(self, concepts: Sequence[int]) -> str:
+        return quoted(self.concepts[concept - 1] for concept in concepts)
 
-def verdict_sentence(judgement: Judgement, decisions: Sequence[Decision], classes: Sequence[str]) -> str:
-    flag = max(judgement.flags, key=lambda flag: flag.before.value, default=None)
-    if flag is None:
-        return ""
-    return (
-        f"Before, {names(decisions, [flag.concept])} changed {percent(flag.before.value)} of decisions. "
-        f"Now it changes {percent(flag.after.value)}."
-    )
+    def photos(self, edit: str, concepts: Sequence[int]) -> str:
+        """What a group's photos are."""
+        if edit == "natural":
+            return f"Real counter-examples to {self.names(concepts)}" if concepts else "Real counter-examples"
+        if edit in _PHOTOS:
+            return _PHOTOS[edit]
+        return f"With {self.names(concepts) if concepts else 'the concept'} {_DONE[edit]}"
+
+    def subject(self, loss: Loss) -> str:
+        if loss.output is None:
+            return f"untouched “{self.classes[loss.label]}” photos"
+        return f"photos {'with' if loss.label else 'without'} “{self.outputs[loss.output]}”"
+
+    def headline(self, judgement: Judgement) -> str:
+        """Harm, or else what the model still relies on most, or else what the old one did."""
+        if harmed := [loss for loss in judgement.losses if loss.harmed]:
+            loss = max(harmed, key=lambda loss: loss.teacher.value - loss.student.value)
+            fall = f"from {percent(loss.teacher.value)} to {percent(loss.student.value)}"
+            return f"Accuracy on {self.subject(loss)} fell {fall}."
+        flags = [*judgement.flags, *([judgement.together] if judgement.together else [])]
+        remaining = [flag for flag in flags if flag.status == "remains"]
+        if remaining:
+            return self.figures(max(remaining, key=lambda flag: (flag.concept > 0, flag.after.value)))
+        told = [flag for flag in judgement.flags if flag.before.tried]
+        return self.figures(max(told, key=lambda flag: flag.before.value)) if told else ""
+
+    def figures(self, flag: FlagResult) -> str:
+        if not flag.before.tried:
+            return ""
+        what, before, after = self._what(flag), percent(flag.before.value), percent(flag.after.value)
+        # A flag that remains is shown where it is worst. Any other is shown on all classes together.
+        one = flag.status == "remains" and flag.label is not None
+        where = f" on “{self.classes[flag.label or 0]}” photos" if one else ""
+        if flag.edit == "natural":
+            photos = f"{where or ' on photos'} that go against {what}"
+            if self.alone:
+                return f"It gets {after} of decisions wrong{photos}, above its usual rate."
+            return f"Before, {before} of decisions were wrong{photos}, above the usual rate. Now {after}."
+        doing = f"{_DOING[flag.edit or ''] if one else _DOING_BY_KIND[flag.kind]} {what}"
+        if self.alone:
+            return f"{doing[0].upper()}{doing[1:]} changes {after} of decisions{where}."
+        return f"Before, {doing} changed {before} of decisions{where}. Now it changes {after}."
+
+    def former(self, change: FormerGroup) -> str:
+        before, after = percent(change.teacher.value), percent(change.student.value)
+        return (
+            f"Before, {_DOING[change.edit]} {self.names(change.concepts)} changed {before} "
+            f"of decisions on “{self.classes[change.label]}” photos. Now it changes {after}."
+        )
+
+    def advice(self, flag: FlagResult) -> str:
+        """What its status means, and what to do about it."""
+        wanted = (
+            listed([self._wanted(each, flag) for each in flag.wanted], 4) if flag.wanted else "more photos"
+        )
+        add = f"Add {wanted}, in a folder named “test”, and check again."
+        repair = "Try harder" if self.retrained else "Repair this model"
+        return {
+            "cleared": "It moved the old model, and does not move this one. Nothing more to do.",
+            "moves": f"{repair}. If a part of it is not flagged, flag that too, or point at the whole thing.",
+            "real": (
+                "The model fails on real photos that go against it. "
+                f"{repair}, after adding more such photos to train on."
+            ),
+            "leftover": (
+                "The model goes by what lies right around it, so its outline misses a part. "
+                "Flag the concept next to it too, or point at the whole thing."
+            ),
+            "idle": f"{'The model does not rely' if self.alone else 'Neither model relies'} on it.",
+            "not_reproduced": (
+                "The check's edits do not show the effect that they should, so they prove nothing. "
+                "Point at it to give it a better outline, or add held-out photos that show it."
+            ),
+            "too_few": f"There are too few held-out photos to rule it out. {add}",
+            "needs_real": f"Edits cannot clear a model of this: that takes real photos. {add}",
+        }[flag.why]
+
+    def _what(self, flag: FlagResult) -> str:
+        return self.names([flag.concept]) if flag.concept else "all the flags at once"
+
+    def _wanted(self, wanted: Wanted, flag: FlagResult) -> str:
+        photos = f"about {wanted.count} “{self.classes[wanted.label]}” photos"
+        if wanted.cell is not None:
+            return f"{photos} with {self._what(flag)} at “{wanted.cell}”"
+        if wanted.like is not None:
+            return f"{photos} in surroundings like those of “{self.classes[wanted.like]}”"
+        return photos

@@ -1,30 +1,29 @@
 """Starting runs, finding them, and judging and signing them."""
 
 from dataclasses import replace
-from typing import TypeVar
+from hashlib import sha256
 
-from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from conceptloop.app.accounts.records import User
 from conceptloop.app.database import lock, now
-from conceptloop.app.errors import Conflict, Forbidden, NotFound, Refusal
+from conceptloop.app.errors import Conflict, Forbidden, Refusal
 from conceptloop.app.jobs import service as jobs
-from conceptloop.app.projects.records import Image, Model, Project
+from conceptloop.app.jobs.records import Job
+from conceptloop.app.projects.records import Model, Project
 from conceptloop.app.review.decisions import Decision, decisions
-from conceptloop.app.review.service import require_extraction
+from conceptloop.app.review.service import find_model, require_extraction
+from conceptloop.app.runs import judging
 from conceptloop.app.runs.ranking import best_of, leader_of
-from conceptloop.app.runs.records import Gallery, NewModel, Outcome, Run
-from conceptloop.app.runs.schemas import MAX_EPOCHS, NewRun, Tolerance
-from conceptloop.check.verdict import Judgement, judge
+from conceptloop.app.runs.records import NewModel, Outcome, Run
+from conceptloop.app.runs.schemas import MAX_EPOCHS, NewRun, NewSignOff, Tolerance
 from conceptloop.models.spec import is_factory
 from conceptloop.repair.options import Options
-from conceptloop.thresholds import BUDGET
 
-Part = TypeVar("Part")
-
-# What "Try harder" varies, as multiples of a run's epochs, learning rate and λ.
+# What "Try harder" varies, as multiples of a run's epochs, learning rate and λ, and what it keeps.
 _HARDER = ((2, 1, 1), (2, 3, 1), (3, 0.5, 0.25))
+_KEPT = ("project_id", "extraction_id", "teacher_id", "new_model", "decisions", "last_image_id")
+_KEPT_TOLERANCE = ("budgets", "threshold", "teacher_threshold")
 
 
 def start_run(db: Session, project: Project, user: User, asked: NewRun) -> Run:
@@ -34,22 +33,17 @@ def start_run(db: Session, project: Project, user: User, asked: NewRun) -> Run:
     decided = decisions(db, extraction)
     if not can_retrain(decided):
         raise Conflict("No concept has been given an importance yet. Rate at least one, then retrain.")
-    earlier = list_runs(db, project)
+    teacher = find_model(db, project, asked.model_id or extraction.model_id)
     run = Run(
-        project_id=project.id,
-        extraction_id=extraction.id,
-        teacher_id=extraction.model_id,
+        **judging.frozen(db, extraction, decided, teacher.id),
         options=asked.options,
-        new_model=_new_model(asked, db.get_one(Model, extraction.model_id), user),
-        decisions=decided,
-        flagged=sorted(decision.concept_id for decision in decided if decision.flagged),
-        last_image_id=db.scalar(select(func.max(Image.id)).where(Image.project_id == project.id)),
-        budgets=earlier[0].budgets if earlier else [BUDGET] * len(project.classes),
+        new_model=_new_model(asked, teacher, user),
+        budgets=judging.budgets_for(db, project, teacher.id, asked.budget),
     )
-    if asked.budget is not None:
-        run.budgets = [asked.budget] * len(project.classes)
-    twin = next((other for other in earlier if other.job.active and _orders(other) == _orders(run)), None)
-    return twin or _enqueue(db, run, user)
+    run.threshold = run.teacher_threshold
+    active = (other for other in list_runs(db, project) if other.job.active)
+    twin = next((other for other in active if _orders(other) == _orders(run)), None)
+    return twin or judging.enqueue(db, run, user, "retrain")
 
 
 def can_retrain(decided: list[Decision]) -> bool:
@@ -61,24 +55,14 @@ def _new_model(asked: NewRun, teacher: Model, user: User) -> NewModel | None:
         return None
     if asked.arch and is_factory(asked.arch) and not user.is_administrator:
         raise Forbidden(
-            "Only an administrator can name a factory function, because it runs code on the worker."
+            "Only an administrator can name a factory function, because it runs code on the worker.",
+            field="arch",
         )
     return NewModel(asked.arch or teacher.spec.arch, asked.pretrained)
 
 
 def _orders(run: Run) -> object:
-    answers = [(decision.concept_id, decision.answer) for decision in run.decisions]
-    return run.extraction_id, run.last_image_id, run.options, run.new_model, answers
-
-
-def _enqueue(db: Session, run: Run, user: User) -> Run:
-    """The caller holds the project's lock."""
-    last = db.scalar(select(func.max(Run.number)).where(Run.project_id == run.project_id))
-    run.number = (last or 0) + 1
-    run.starter_id, run.job = user.id, jobs.enqueue(db, "retrain", run.project_id)
-    db.add(run)
-    db.flush()
-    return run
+    return judging.basis(run), run.options, run.new_model, run.budgets
 
 
 def try_harder(db: Session, user: User, origin: Run) -> list[Run]:
@@ -91,18 +75,10 @@ def try_harder(db: Session, user: User, origin: Run) -> list[Run]:
     # A head alone and CoRe alone are the weak repairs: harder means the default one.
     if used.method == "core" or used.setting == "head":
         used = Options(setting="new" if origin.new_model else "all", flips=used.flips, seed=used.seed)
-    frozen = (
-        "project_id",
-        "extraction_id",
-        "teacher_id",
-        "new_model",
-        "decisions",
-        "flagged",
-        "last_image_id",
-    )
-    shared = {name: getattr(origin, name) for name in (*frozen, "budgets")}
+    shared = {name: getattr(origin, name) for name in _KEPT + _KEPT_TOLERANCE}
+    shared |= {"origin": origin.number, "flags": judging.unjudged(origin.decisions)}
     return [
-        _enqueue(db, Run(**shared, origin=origin.number, options=_scaled(used, *factors, seed)), user)
+        judging.enqueue(db, Run(**shared, options=_scaled(used, *factors, seed)), user, "retrain")
         for seed, factors in enumerate(_HARDER, used.seed + len(tries) + 1)
     ]
 
@@ -119,14 +95,11 @@ def _scaled(used: Options, epochs: int, rate: float, strength: float, seed: int)
 
 def list_runs(db: Session, project: Project) -> list[Run]:
     """Newest first."""
-    return list(db.scalars(select(Run).where(Run.project_id == project.id).order_by(Run.id.desc())))
+    return judging.newest_first(db, Run, project)
 
 
 def find_run(db: Session, project: Project, number: int) -> Run:
-    run = db.scalar(select(Run).where(Run.project_id == project.id, Run.number == number))
-    if run is None:
-        raise NotFound(f"“{project.name}” has no run {number}.")
-    return run
+    return judging.find(db, Run, project, number)
 
 
 def finished_run(db: Session, project: Project, number: int) -> Run:
@@ -152,33 +125,26 @@ def require_best_run(db: Session, project: Project) -> Run:
 
 
 def outcome_of(run: Run) -> Outcome:
-    return _once_finished(run, run.outcome)
+    return judging.once_finished(run, run.outcome)
 
 
-def gallery_of(run: Run) -> Gallery:
-    return _once_finished(run, run.gallery)
-
-
-def judgement_of(run: Run) -> Judgement:
-    return judge(_once_finished(run, run.evidence), budget=run.budgets, threshold=run.threshold)
-
-
-def _once_finished(run: Run, part: Part | None) -> Part:
-    if part is None:
-        raise Conflict(f"{run.title} has not finished, so it has no results.")
-    return part
-
-
-def judge_again(run: Run) -> None:
-    judgement = judgement_of(run)
-    run.verdict, run.worst_group = judgement.verdict, judgement.worst_group
+def check_again(db: Session, run: Run) -> Job:
+    """Gives a run that version 0.1 judged the present check, on its own answers and images."""
+    lock(db, run)
+    if not run.old_rule:
+        raise Conflict(f"{run.title} is judged by the present rule already.")
+    _require_unsigned(run)
+    if not (run.recheck and run.recheck.active):
+        run.recheck = jobs.enqueue(db, "recheck", run.project_id, run_id=run.id)
+    return run.recheck
 
 
 def set_tolerance(db: Session, run: Run, given: Tolerance) -> None:
     lock(db, run)
     classes = len(run.budgets)
-    if run.signed_at:
-        raise Conflict("This run is signed off. Withdraw the sign-off before you change how it is judged.")
+    _require_unsigned(run)
+    if run.old_rule:
+        raise Conflict(f"{run.title} was judged by the old rule. Have it checked again first.")
     if isinstance(given.budget, list) and len(given.budget) != classes:
         raise Refusal(f"Give one budget for all classes, or one for each of the {classes}.")
     if given.threshold not in (None, run.threshold) and classes != 2:
@@ -186,13 +152,30 @@ def set_tolerance(db: Session, run: Run, given: Tolerance) -> None:
     if given.budget is not None:
         run.budgets = given.budget if isinstance(given.budget, list) else [given.budget] * classes
     run.threshold = given.threshold or run.threshold
-    judge_again(run)
+    judging.judge_again(run)
 
 
-def sign_off(db: Session, run: Run, user: User, note: str) -> None:
+def _require_unsigned(run: Run) -> None:
+    if run.signed_at:
+        raise Conflict("This run is signed off. Withdraw the sign-off before you change how it is judged.")
+
+
+def judgement_stamp(run: Run) -> str:
+    """Changes with anything that a signer may have read of the verdict."""
+    return sha256(repr((run.verdict, run.budgets, run.threshold, run.old_rule)).encode()).hexdigest()[:16]
+
+
+def sign_off(db: Session, run: Run, user: User, given: NewSignOff) -> None:
     lock(db, run)
     outcome_of(run)
-    note = note.strip()
+    note = given.note.strip()
+    if given.stamp not in (None, judgement_stamp(run)):
+        raise Conflict(
+            "This run has been judged again since you read it, and its verdict is now "
+            f"“{str(run.verdict).replace('_', ' ')}”. Nothing was signed. Reload, and read it again."
+        )
+    if run.recheck and run.recheck.active:
+        raise Conflict("This run is being checked again. Sign it off once its new verdict is there.")
     if not run.signed_at:
         run.signer_id, run.signed_as, run.signed_note, run.signed_at = user.id, user.name, note, now()
     elif (run.signer_id, run.signed_note) != (user.id, note):  # the same again is a double click

@@ -1,24 +1,30 @@
 """What would spoil a run or its verdict, said before the wait."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from conceptloop.app.projects.records import Image, Project
+from conceptloop.app.conditions.missing import missing_photos
+from conceptloop.app.projects.records import Project
 from conceptloop.app.review.decisions import Decision, decisions
 from conceptloop.app.review.records import Concept, Extraction
 from conceptloop.app.review.sentences import percent
+from conceptloop.app.runs.held_out import held_out_counts
 from conceptloop.app.runs.sentences import listed, quoted
+from conceptloop.check.verdict import missing_held_out
 from conceptloop.concepts.findings import Finding
-from conceptloop.thresholds import FEWEST
+from conceptloop.thresholds import THRESHOLDS
 
 Kind = Literal["no_flags", "unanswered", "nothing_left", "few_held_out", "missing_photos"]
 
-SMALL = 0.1
+HEAD = (
+    "The head alone seldom repairs a shortcut: the features that it reads stay as they are. "
+    "It is there to compare with the paper. For a repair, train all weights."
+)
+
 _APART = 0.25  # a concept tells classes apart if its share of their images differs by this
 _COVERED = 0.9  # of the picture
 
@@ -35,71 +41,71 @@ def warnings_for(db: Session, extraction: Extraction, decided: list[Decision] | 
     project = db.get_one(Project, extraction.project_id)
     decided = decisions(db, extraction) if decided is None else decided
     of_round = select(Concept.id, Concept.finding).where(Concept.extraction_id == extraction.id)
-    findings = dict(db.execute(of_round).tuples().all())
+    findings = dict(db.execute(of_round).all())
     found = [(decision, findings[decision.concept_id]) for decision in decided if not decision.earlier]
-    review, photos = ("Go to the review", "review"), ("Add photos", "photos")
-    said: list[tuple[Kind, str | None, tuple[str, str]]] = [
-        ("no_flags", _no_flags(decided), review),
-        ("unanswered", _unanswered(found), review),
-        ("nothing_left", _nothing_left(found), review),
-        ("few_held_out", too_few_held_out(db, project), photos),
+    review = "Go to the review", f"/projects/{project.id}/review"
+    said = [
+        Caution("no_flags", _no_flags(decided), *review),
+        Caution("unanswered", _unanswered(found), *review),
+        Caution("nothing_left", _nothing_left(found), *review),
+        *(
+            Caution(
+                "missing_photos",
+                f"{missing.name}: {' '.join(missing.sentences)}",
+                "Add them",
+                missing.address,
+            )
+            for missing in missing_photos(db, extraction)
+        ),
+        Caution("few_held_out", _few_held_out(db, project), "Add photos", f"/projects/{project.id}/photos"),
     ]
-    return [
-        Caution(kind, text, action, f"/projects/{project.id}/{page}")
-        for kind, text, (action, page) in said
-        if text
-    ]
+    return [caution for caution in said if caution.text]
 
 
-def too_few_held_out(db: Session, project: Project) -> str | None:
-    usable = select(Image.label, func.count()).where(
-        Image.of(project.id), Image.split == "test", ~Image.lookalike
-    )
-    counts = Counter(dict(db.execute(usable.group_by(Image.label)).tuples().all()))
+def _few_held_out(db: Session, project: Project) -> str:
+    missing = missing_held_out(held_out_counts(db, project))
     lacking = [
-        f"{FEWEST - counts[label]} more of “{name}”"
-        for label, name in enumerate(project.classes)
-        if counts[label] < FEWEST
+        f"{more} more of “{name}”" for more, name in zip(missing, project.classes, strict=True) if more
     ]
     if not lacking:
-        return None
+        return ""
     return (
-        f"There are too few held-out photos to call a repair fixed: each class needs {FEWEST}. "
+        f"There are too few held-out photos for a sure verdict: each class should have {THRESHOLDS.enough}. "
         f"Add {listed(lacking, 5, 'more classes')}, in a folder named “test”."
     )
 
 
-def _no_flags(decided: Sequence[Decision]) -> str | None:
+def _no_flags(decided: Sequence[Decision]) -> str:
     if any(decision.flagged for decision in decided):
-        return None
+        return ""
     return (
-        "No concept is flagged, so a run has no shortcut to remove and its check nothing to test. "
+        "No concept is flagged, so a run has no shortcut to remove and a check nothing to test. "
         "To flag one, answer “Should not matter”."
     )
 
 
-def _unanswered(found: Sequence[tuple[Decision, Finding]]) -> str | None:
+def _unanswered(found: Sequence[tuple[Decision, Finding]]) -> str:
     flagged = {decision.concept_id for decision, _ in found if decision.flagged}
     unanswered = [
         f"“{decision.name}” ({percent(finding.effect.value)} of decisions)"
         for decision, finding in sorted(found, key=lambda pair: -pair[1].effect.value)
         if decision.answer in (None, "unsure")
-        and finding.effect.value >= SMALL
+        and finding.effect.value >= THRESHOLDS.reliance
         and decision.surrounds_id not in flagged
     ]
     if not unanswered:
-        return None
+        return ""
     return f"The model relies on {listed(unanswered)}, which nobody has judged. A run leaves that in place."
 
 
-def _nothing_left(found: Sequence[tuple[Decision, Finding]]) -> str | None:
+def _nothing_left(found: Sequence[tuple[Decision, Finding]]) -> str:
     """One flag alone gives no warning: what a shortcut hides from a model often has no concept of its own."""
     flagged = {decision.concept_id for decision, _ in found if decision.flagged}
     telling = [
         decision
         for decision, finding in found
         if decision.surrounds_id not in flagged
-        and (finding.effect.value >= SMALL or max(finding.share) - min(finding.share) >= _APART)
+        and (finding.effect.value >= THRESHOLDS.reliance or max(finding.share) - min(finding.share) >= _APART)
     ]
     if len(telling) > 1 and all(decision.flagged for decision in telling):
         return (
@@ -108,4 +114,4 @@ def _nothing_left(found: Sequence[tuple[Decision, Finding]]) -> str | None:
         )
     if sum(finding.area * min(finding.share) for d, finding in found if d.flagged) >= _COVERED:
         return "The flags cover nearly all of every photo, which leaves the model little to decide by."
-    return None
+    return ""

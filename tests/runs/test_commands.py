@@ -14,6 +14,10 @@ def test_retrain_prints_one_json_object_with_the_dashboards_figures(flagged, cli
     printed, shown = done.json(), flagged.get(f"{API}/runs/1/results").json()
     for key in ("ias_before", "ias_after", "delta_ias", "verdict"):
         assert printed[key] == shown["run"][key]
+    assert [(each["id"], each["status"]) for each in printed["concepts"]] == [
+        (flag["id"], flag["status"]) for flag in shown["run"]["flags"]
+    ]
+    assert "seldom repairs" in done.err
     assert (shown["run"]["options"]["setting"], shown["budgets"]) == ("head", [0.05, 0.05])
 
 

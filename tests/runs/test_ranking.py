@@ -3,15 +3,17 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
+from conceptloop.app.review.records import Extraction
 from conceptloop.app.runs.ranking import best_of
-from conceptloop.app.runs.records import Run
+from conceptloop.app.runs.records import FlagState, Run
 from tests.support.clients import run_jobs
 from tests.support.runs import API, retrain
 
 
-def run(number, merit, *, extraction=1, flagged=(1,), **more):
+def run(number, merit, *, extraction=1, turn=0, flagged=(1,), **more):
     outcome = None if merit is None else SimpleNamespace(merit=merit)
-    shared = {"teacher_id": extraction, "last_image_id": 9, "flagged": list(flagged)}
+    shared = {"teacher_id": extraction, "last_image_id": 9, "flags": [FlagState(c, c, "") for c in flagged]}
+    shared["extraction"] = Extraction(id=extraction, turn=turn)
     return Run(id=number, extraction_id=extraction, outcome=outcome, **shared | more)
 
 
@@ -32,6 +34,7 @@ def test_a_harmed_run_is_never_best_and_no_run_on_older_flags_stands_in():
 
 def test_the_newest_round_with_a_finished_run_wins():
     assert best_of([run(1, 2.0), run(2, 0.5, extraction=2), run(3, None, extraction=3)]).id == 2
+    assert best_of([run(1, 0.5, turn=1), run(2, 2.0, extraction=2)]).id == 1  # somebody went back
     assert best_of([run(1, None)]) is None
 
 

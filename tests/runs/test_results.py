@@ -1,4 +1,5 @@
 import io
+import re
 from statistics import fmean
 
 import pytest
@@ -29,7 +30,8 @@ def test_ias_is_the_mean_gap_over_the_rated_concepts_as_the_review_scored_them(f
 
 
 def test_a_student_that_has_hardly_trained_is_not_called_fixed(flagged):
-    assert retrain(flagged, epochs=1, learning_rate=1e-9, method="core")["verdict"] in ("not_fixed", "harmed")
+    run = retrain(flagged, epochs=1, learning_rate=1e-9, method="core")
+    assert (run["verdict"], [flag["status"] for flag in run["flags"]]) == ("not_fixed", ["remains"])
     page = flagged.get("/projects/1/runs/1").text
     assert "Try harder" in page
     assert "Before, adding “red mark” changed" in page or "Before, erasing “red mark” changed" in page
@@ -39,7 +41,7 @@ def test_the_check_counts_every_held_out_image_and_no_other(after_run):
     held_out = after_run.get(API).json()["counts"]["test"]
     results = after_run.get(f"{RUN}/results").json()
     assert [cost["total"] for cost in results["costs"]] == held_out
-    assert {group["edit"] for group in results["groups"]} >= {"untouched", "erased", "added", "control"}
+    assert {group["edit"] for group in results["groups"]} >= {"untouched", "erased", "added"}
     splits = {}
     page = {"next": 0}
     while page["next"] is not None:
@@ -99,16 +101,63 @@ def test_a_sign_off_locks_the_judgement_until_its_signer_withdraws_it(after_run)
     assert other.patch(RUN, json={"threshold": 0.2}).status_code == 200
 
 
+def test_a_signature_is_only_for_the_verdict_that_was_read(after_run):
+    read = re.search(r'name="stamp" value="(\w+)"', after_run.get("/projects/1/runs/1").text)[1]
+    stamp = after_run.patch(RUN, json={"threshold": 0.99}).json()["stamp"]
+    refused = after_run.post("/projects/1/runs/1/sign-off", data={"note": "Fixed", "stamp": read})
+    assert (refused.status_code, "now “harmed”" in refused.text) == (409, True)
+    assert after_run.get(RUN).json()["sign_off"] is None
+    assert after_run.put(f"{RUN}/sign-off", json={"stamp": stamp}).json()["sign_off"]
+
+
+def test_pictures_photos_and_validation_follow_the_threshold(after_run):
+    before, results = (
+        after_run.get(f"{RUN}/results").json(),
+        after_run.patch(RUN, json={"threshold": 0.99}).json(),
+    )
+    pairs = results["gallery"]["pairs"]
+    assert [pair["student"] for pair in pairs] == [pair["chances"][1] >= 0.99 for pair in pairs]
+    assert sum(pair["student"] for pair in pairs) < sum(
+        pair["student"] for pair in before["gallery"]["pairs"]
+    )
+    assert results["run"]["validation"] < 0.5 < before["run"]["validation"]
+    newly_wrong = sum((photo["student"] != photo["label"]) * 2 - 1 for photo in results["differing"])
+    assert newly_wrong == sum(cost["student_wrong"] - cost["teacher_wrong"] for cost in results["costs"]) > 0
+    assert Image.open(
+        io.BytesIO(after_run.get(f"{RUN}/pictures/{results['differing'][0]['picture']}").content)
+    )
+
+
+def test_harm_is_the_headline_and_a_harmed_run_is_not_best(after_run):
+    results = after_run.patch(RUN, json={"threshold": 0.99}).json()
+    assert results["sentence"].startswith("Accuracy on untouched “good” photos fell from 100% to")
+    assert [run["best"] for run in after_run.get(f"{API}/runs").json()] == [False]
+
+
+def test_the_next_round_takes_budget_and_threshold_from_the_run_that_made_its_model(after_run):
+    student = after_run.patch(RUN, json={"budget": 0.07, "threshold": 0.4}).json()["run"]["student_id"]
+    unrelated = after_run.post(f"{API}/runs", json={"budget": 0.5}).json()
+    after_run.post(f"/api/jobs/{unrelated['job_id']}/cancel")
+    started = after_run.post(f"{API}/runs", json={"model_id": student}).json()
+    assert (started["budgets"], started["threshold"]) == ([0.07, 0.07], 0.4)
+    assert "budget 7 points · threshold 0.4" in after_run.get("/projects/1/runs/3").text
+
+
 def test_the_next_round_repairs_the_student_and_keeps_the_earlier_flag(after_run):
     student = after_run.get(RUN).json()["student_id"]
     after_run.post("/projects/1/extractions", data={"model_id": student})
     run_jobs()
     second = retrain(after_run, epochs=1)
     assert (second["round"], second["teacher_id"]) == (2, student)
-    assert "“red mark”" in after_run.get(f"{API}/runs/2/results").json()["sentence"]
+    assert [flag["name"] for flag in second["flags"] if flag["status"]] == ["red mark"]
     line = after_run.get(f"{API}/line").json()
     assert [step["run"] and step["run"]["id"] for step in line] == [None, 1, 2]
     assert [run["best"] for run in after_run.get(f"{API}/runs").json()] == [True, False]
+
+    assert "Open round 2" in after_run.get("/projects/1/runs/1").text
+    assert "Go back to round 1" in after_run.get("/projects/1/runs").text
+    after_run.post("/projects/1/extractions", data={"model_id": 1})
+    assert [run["best"] for run in after_run.get(f"{API}/runs").json()] == [False, True]
 
 
 def test_a_run_is_not_found_through_another_project(after_run, verdict_files):

@@ -5,7 +5,7 @@ import pytest
 from conceptloop.app.database import transaction
 from conceptloop.app.runs.records import Run
 from tests.support.clients import client_of, new_user, run_jobs
-from tests.support.projects import TINY
+from tests.support.projects import TINY, import_project
 from tests.support.runs import API, QUICK, rate, retrain
 
 
@@ -21,6 +21,17 @@ def test_other_settings_or_ratings_start_another_run(flagged):
     first, second = (flagged.post(f"{API}/runs", json={"seed": seed}).json()["id"] for seed in (0, 1))
     rate(flagged, 1, 0.5)
     assert len({first, second, flagged.post(f"{API}/runs").json()["id"]}) == 3
+
+
+def test_every_project_numbers_its_runs_from_one(flagged, verdict_files):
+    flagged.post(f"{API}/runs", json={"epochs": 1})
+    flagged.post(f"/api/jobs/{flagged.get(f'{API}/runs/1').json()['job_id']}/cancel")
+    other = f"/api/projects/{import_project(verdict_files, 'other', extract=True).id}"
+    concept = flagged.get(f"{other}/review").json()["concepts"][0]["id"]
+    flagged.post(f"{other}/concepts/{concept}/ratings", json={"answer": 0})
+    started = flagged.post(f"{other}/runs").json()
+    assert started["id"] == 1
+    assert flagged.get(f"{other}/runs/1").json()["job_id"] == started["job_id"]
 
 
 def test_a_cancelled_run_says_so_and_does_not_block_the_next(flagged):

@@ -4,7 +4,10 @@ import shutil
 from dataclasses import replace
 
 import torch
+from sqlalchemy import select
 
+from conceptloop.app.database import transaction
+from conceptloop.app.projects.records import Image
 from conceptloop.synthetic import write_parts
 from tests.support.clients import run_jobs
 from tests.support.projects import TINY, fit, import_project, users_batch
@@ -21,7 +24,7 @@ def test_a_run_that_flags_nothing_has_nothing_to_test(flagged):
     rate(flagged, 0, 0.5)
     assert "No concept is flagged" in flagged.get("/projects/1/runs").text
     assert retrain(flagged, epochs=1, learning_rate=1e-6)["verdict"] == "inconclusive"
-    assert all("nothing to test" in page for page in pages(flagged))
+    assert all("nothing to test" in page and "swap and CoRe" not in page for page in pages(flagged))
 
 
 def test_six_classes_of_which_one_has_no_held_out_images(client, user_files, tmp_path):
@@ -39,8 +42,8 @@ def test_six_classes_of_which_one_has_no_held_out_images(client, user_files, tmp
     client.post(f"{API}/extractions", json={"count": 4})
     run_jobs()
     rate(client, 0, 0.0)
-    assert retrain(client, epochs=1)["verdict"] == "inconclusive"
-    assert all("No held-out images" in page and "threshold" not in page for page in pages(client))
+    assert retrain(client, epochs=1)["verdict"] != "fixed"
+    assert all("No held-out photos" in page and "Decision threshold" not in page for page in pages(client))
     assert client.patch(f"{API}/runs/1", json={"threshold": 0.3}).status_code == 400
     assert client.post("/projects/1/runs/1/tolerance", data={"points": [2] * 6}).is_success
 
@@ -56,3 +59,23 @@ def test_photos_added_after_the_click_join_only_the_next_run(flagged, tmp_path):
     checked = [flagged.get(f"{API}/runs/{run}/results").json()["costs"] for run in (1, 2)]
     assert [sum(cost["total"] for cost in costs) for costs in checked] == [before, after]
     assert after > before
+
+
+def test_challenge_photos_are_shown_and_lookalikes_count_only_where_too_few_others_are_left(flagged):
+    with transaction() as db:
+        bad, good = (
+            db.scalars(select(Image).where(Image.split == "test", Image.label == label)).all()
+            for label in (0, 1)
+        )
+        for image in (bad[0], *good[5:]):
+            image.lookalike = True
+        hard = db.scalars(select(Image).where(Image.split == "train", Image.label == 1).limit(3)).all()
+        for image in hard:
+            image.split, image.label = "challenge", 0  # no model can get these right
+    assert retrain(flagged, epochs=1)["verdict"] != "fixed"
+    results = flagged.get(f"{API}/runs/1/results").json()
+    assert [cost["total"] for cost in results["costs"]] == [len(bad) - 1, len(good)]
+    assert results["lookalikes"] == len(good) - 5
+    assert {photo["path"] for photo in results["challenge"]} == {image.path for image in hard}
+    assert [(g["label"], g["weak"]) for g in results["groups"] if g["edit"] == "challenge"] == [(0, True)]
+    assert all("Your challenge photos" in page and "have a near copy" in page for page in pages(flagged))

@@ -1,0 +1,1 @@
+"""The gate: any model for the same classes, checked against the standing answers."""
