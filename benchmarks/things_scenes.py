@@ -45,7 +45,9 @@ def compose(
 @cache
 def _pets(label: int) -> list[tuple[np.ndarray, np.ndarray]]:
     with (DATA / "pets" / "groups.csv").open() as table:
-        rows = [row for row in csv.DictReader(table) if (row["use"], row["label"]) == ("biased", _PETS[label])]
+        rows = [
+            row for row in csv.DictReader(table) if (row["use"], row["label"]) == ("biased", _PETS[label])
+        ]
     photos = [Image.open(DATA / "pets" / "photos" / row["file"]).convert("RGB") for row in rows]
     masks = [Image.open(DATA / "pets" / "animal" / f"{row['file']}.png").convert("L") for row in rows]
     return [

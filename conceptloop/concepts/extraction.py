@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from conceptloop.concepts.conditions import find_conditions
 from conceptloop.concepts.eclad import Fit, fit_concepts
 from conceptloop.concepts.effect import measure_effect
 from conceptloop.concepts.examples import choose_examples
 from conceptloop.concepts.findings import Finding
+from conceptloop.concepts.general import GeneralNetwork
 from conceptloop.concepts.halos import find_halos
 from conceptloop.concepts.segmenter import Segmenter
 from conceptloop.progress import Progress, silent, stage
@@ -37,9 +39,17 @@ class Extracted:
 
 
 def extract(
-    model: Classifier, data: Dataset, *, count: int | None = None, seed: int = 0, progress: Progress = silent
+    model: Classifier,
+    data: Dataset,
+    *,
+    val: Dataset | None = None,
+    count: int | None = None,
+    general: GeneralNetwork | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
 ) -> Extracted:
-    fit = fit_concepts(model, data, count=count, seed=seed, progress=stage(progress, 0, 0.4))
+    """Marks, regions and conditions in one list. `general` outlines the regions in the model's place."""
+    fit = fit_concepts(model, data, count=count, general=general, seed=seed, progress=stage(progress, 0, 0.4))
     found = scan(model, data, fit, stage(progress, 0.4, 0.8))
     data = data.with_masks(found.masks)
     census = Census.of(data)
@@ -50,7 +60,8 @@ def extract(
     findings = _findings(
         model, data, census, found.relevance, found.logits, concepts, top, halos, stage(progress, 0.8, 1)
     )
-    return Extracted(fit.segmenter, found.masks, findings)
+    findings |= find_conditions(model, data, found.logits, val)
+    return Extracted(fit.segmenter, found.masks, _in_order(findings))
 
 
 def describe(
@@ -73,9 +84,8 @@ def scan(model: Classifier, data: Dataset, fit: Fit, progress: Progress = silent
     masks = torch.empty(len(data), 1, *data.size, dtype=torch.uint8, device=model.device)
     with fast_passes(model, data.size, exact=True), torch.no_grad():
         for rows, batch in batches(data, model.device, progress):
-            with fit.segmenter.projecting(model, batch.pictures) as projections:
-                logits.append(model(batch.pictures))
-            masks[rows[0] : rows[-1] + 1] = fit.segmenter.label(projections, data.size)
+            masks[rows[0] : rows[-1] + 1], outputs = fit.segmenter.segment_and_predict(model, batch.pictures)
+            logits.append(outputs)
     for part in chunks(len(fit.rows), batch_size(model.device, data.size)):
         tally.add(fit.sensitivities[part].float(), masks[fit.rows[part]])
     return Scan(masks[:, 0].cpu().numpy(), tally.means(), torch.cat(logits).cpu().numpy())
@@ -106,5 +116,9 @@ def _findings(
                 examples=choose_examples(data, census, concept),
             )
             progress(done / len(concepts))
+    return _in_order(findings)
+
+
+def _in_order(findings: Mapping[int, Finding]) -> dict[int, Finding]:
     # Between equal effects, the smaller concept does as much with less.
     return dict(sorted(findings.items(), key=lambda item: (-item[1].effect.value, item[1].area)))

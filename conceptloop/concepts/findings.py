@@ -28,6 +28,8 @@ class Effect:
     edit: Literal["add", "erase", "move", "compare"]
     label: int  # its own class: the one that shows most of it
     tried: int  # pictures that were edited
+    low: float = 0.0  # each bound holds at 95%
+    high: float = 1.0
 
 
 @dataclass(frozen=True)

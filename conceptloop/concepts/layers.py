@@ -60,14 +60,14 @@ def tapped(
                 results[layers.index(layer)] = read(layers.index(layer), grid.detach().float())
 
     if PIXELS in layers:
-        keep(PIXELS, _colours(pictures.detach()), (pictures.shape[2], pictures.shape[3]))
+        keep(PIXELS, colours(pictures.detach()), (pictures.shape[2], pictures.shape[3]))
     with _watching(model, [_module(layer) for layer in layers if layer != PIXELS], keep):
         yield results
     if missing := [layer for index, layer in enumerate(layers) if index not in results]:
         raise Refusal(f"These layers give no feature map for pictures of this size: {', '.join(missing)}.")
 
 
-def _colours(pictures: Tensor) -> Tensor:
+def colours(pictures: Tensor) -> Tensor:
     """Brightness and two opponent colours: in red, green and blue, brightness would drown the colour."""
     red, green, blue = pictures.unbind(1)
     channels = [(red + green + blue) / 3, red - green, (red + green) / 2 - blue]

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 
 import numpy as np
 import safetensors.torch
@@ -11,13 +11,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from conceptloop.concepts.general import GeneralNetwork
 from conceptloop.concepts.layers import tapped
+from conceptloop.concepts.regions import Regions
 from conceptloop.progress import Progress, silent
 from conceptloop.runtime.classifier import Classifier
 from conceptloop.runtime.data import Dataset, batches
 from conceptloop.runtime.passes import Size, fast_passes
 
 _COARSE = 8  # the stride from which the product is cheaper than upsampling
+_REGIONS = "regions."  # before the names of their tensors
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Segmenter:
 
     The nearest centroid maximises `d·c - |c|²/2`, and upsampling is linear. So each layer is projected
     onto the scores at its own resolution and only the scores are upsampled: descriptors are never built.
+    Where that gives 0, the pixel gets its region: so a mark lies on top of a larger thing.
     """
 
     layers: list[str]
@@ -34,33 +38,54 @@ class Segmenter:
     concepts: Tensor  # uint8 [scores]; scores may share a concept
     # The last scores take no part in the contest. Each claims, where it is positive, pixels of this concept.
     within: list[int]
+    regions: Regions | None = None
+
+    @classmethod
+    def of_regions(cls, regions: Regions) -> "Segmenter":
+        return cls([], [], regions.bias[:0], regions.concepts[:0], [], regions)
 
     @property
     def count(self) -> int:
-        return int(self.concepts.max())
+        return max(self.concepts.tolist() + (self.regions.concepts.tolist() if self.regions else []))
 
     def to(self, device: torch.device) -> "Segmenter":
-        weights = [weight.to(device) for weight in self.weights]
-        return Segmenter(self.layers, weights, self.bias.to(device), self.concepts.to(device), self.within)
+        weights, regions = [weight.to(device) for weight in self.weights], self.regions
+        tensors = self.bias.to(device), self.concepts.to(device)
+        return Segmenter(self.layers, weights, *tensors, self.within, regions and regions.to(device))
 
     def claiming(self, detector: "Segmenter", within: int) -> "Segmenter":
         """Adds a concept: the pixels with the concept `within` that the detector finds."""
         weights = [
-            torch.cat([own, new[-1:]]) for own, new in zip(self.weights, detector.weights, strict=True)
+            torch.cat([old, new[-1:]]) for old, new in zip(self.weights, detector.weights, strict=True)
         ]
         bias = torch.cat([self.bias, detector.bias[-1:]])
         concepts = torch.cat([self.concepts, self.concepts.new_tensor([self.count + 1])])
-        return Segmenter(self.layers, weights, bias, concepts, [*self.within, within])
+        return replace(self, weights=weights, bias=bias, concepts=concepts, within=[*self.within, within])
 
-    def projecting(self, model: Classifier, pictures: Tensor) -> AbstractContextManager[dict[int, Tensor]]:
-        """Collects, during the caller's pass over `pictures`, the projections that `label` takes."""
-        return tapped(model, self.layers, pictures, self.project)
+    def segment(self, model: Classifier, pictures: Tensor) -> Tensor:
+        """The masks, uint8 `[B, 1, H, W]`."""
+        if self.regions and not self.layers:
+            return self.regions.label(self.regions.sight.maps(model, pictures), pictures)
+        return self.segment_and_predict(model, pictures)[0]
+
+    def segment_and_predict(self, model: Classifier, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        """The masks and the model's logits, for one pass."""
+        watching = self.regions.sight.watching(model, pictures) if self.regions else nullcontext({})
+        projecting = tapped(model, self.layers, pictures, self.project)
+        with projecting as projections, watching as maps, torch.no_grad():
+            logits = model(pictures)
+        if self.regions and not self.layers:
+            return self.regions.label(maps, pictures), logits
+        masks = self.label(projections, (pictures.shape[2], pictures.shape[3]))
+        if self.regions:
+            masks = torch.where(masks > 0, masks, self.regions.label(maps, pictures))
+        return masks, logits
 
     def project(self, layer: int, grid: Tensor) -> Tensor:
         return (grid.permute(0, 2, 3, 1) @ self.weights[layer].T).permute(0, 3, 1, 2)
 
     def label(self, projections: dict[int, Tensor], size: Size) -> Tensor:
-        """The masks, uint8 `[B, 1, H, W]`. It overwrites the projections."""
+        """The masks without the regions. It overwrites the projections."""
         scores = _upsampled_sum(list(projections.values()), self.bias, size)
         rivals = len(self.concepts) - len(self.within)
         masks = self.concepts.take(scores[..., :rivals].max(-1).indices)
@@ -70,11 +95,6 @@ class Segmenter:
 
     def label_maps(self, maps: dict[int, Tensor], size: Size) -> Tensor:
         return self.label({layer: self.project(layer, grid) for layer, grid in maps.items()}, size)
-
-    def segment(self, model: Classifier, pictures: Tensor) -> Tensor:
-        with self.projecting(model, pictures) as projections, torch.no_grad():
-            model(pictures)
-        return self.label(projections, (pictures.shape[2], pictures.shape[3]))
 
     def masks(self, model: Classifier, data: Dataset, progress: Progress = silent) -> Iterator[np.ndarray]:
         """The masks of all of `data`, in order, a batch `[B, H, W]` at a time, for one forward pass each."""
@@ -88,14 +108,19 @@ class Segmenter:
         within = torch.tensor(self.within, dtype=torch.uint8)
         tensors = {"layers": layers, "bias": self.bias, "values": self.concepts, "within": within}
         tensors |= {f"weights.{index}": weight for index, weight in enumerate(self.weights)}
+        if self.regions:
+            tensors |= {_REGIONS + name: tensor for name, tensor in self.regions.to_tensors().items()}
         return safetensors.torch.save({name: t.cpu().contiguous().clone() for name, t in tensors.items()})
 
     @classmethod
-    def from_bytes(cls, stored: bytes) -> "Segmenter":
+    def from_bytes(cls, stored: bytes, general: GeneralNetwork | None = None) -> "Segmenter":
+        """`general` is used only if the segmenter was made with the general-purpose network."""
         tensors = safetensors.torch.load(stored)
         layers = json.loads(tensors["layers"].numpy().tobytes())
         weights = [tensors[f"weights.{index}"] for index in range(len(layers))]
-        return cls(layers, weights, tensors["bias"], tensors["values"], tensors["within"].tolist())
+        part = {name.removeprefix(_REGIONS): t for name, t in tensors.items() if name.startswith(_REGIONS)}
+        regions = Regions.from_tensors(part, general or GeneralNetwork()) if part else None
+        return cls(layers, weights, tensors["bias"], tensors["values"], tensors["within"].tolist(), regions)
 
 
 def _upsampled_sum(parts: list[Tensor], bias: Tensor, size: Size) -> Tensor:
@@ -113,7 +138,7 @@ def _upsampled_sum(parts: list[Tensor], bias: Tensor, size: Size) -> Tensor:
     if coarse:
         widened = torch.cat([_resized(part, (part.shape[2], width)).flatten(2) for part in coarse], 1)
         rows = (torch.eye(part.shape[2], dtype=bias.dtype, device=bias.device)[None] for part in coarse)
-        stretch = torch.cat([functional.interpolate(own, height, mode="linear") for own in rows], 1)
+        stretch = torch.cat([functional.interpolate(eye, height, mode="linear") for eye in rows], 1)
         total.flatten(2).baddbmm_(stretch.mT.expand(len(total), -1, -1), widened)
     return total
 
