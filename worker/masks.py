@@ -43,7 +43,7 @@ _WRITERS = 8  # on S3 a write is mostly waiting
 
 @dataclass(frozen=True)
 class StoredMasks:
-    """Reads label pictures on demand and lays the concepts down in order, each as its entry in `values`."""
+    """Reads label pictures on demand and lays the concepts down, largest first, as their `values`."""
 
     project: Project
     image_ids: Sequence[int]
@@ -56,15 +56,17 @@ class StoredMasks:
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
         # One look-up per mask set gives each pixel its concept's place in the order, and the last place wins.
         places: dict[str, np.ndarray] = {}
-        for place, concept in enumerate(self.concepts, 1):
-            places.setdefault(concept.mask_set_id, np.zeros(256, np.uint8))[concept.value] = place
+        laid = sorted(zip(self.concepts, self.values, strict=True), key=lambda pair: -pair[0].finding.area)
+        for place, (concept, _) in enumerate(laid, 1):
+            if concept.has_mask:
+                places.setdefault(concept.mask_set_id, np.zeros(256, np.uint8))[concept.value] = place
         masks = np.zeros((len(rows), *self.project.size), np.uint8)
         for mask, row in zip(masks, rows, strict=True):
             for mask_set_id, table in places.items():
                 np.maximum(
                     mask, table.take(read_mask(self.project, mask_set_id, self.image_ids[row])), out=mask
                 )
-        return np.array([0, *self.values], np.uint8).take(masks)
+        return np.array([0, *(value for _, value in laid)], np.uint8).take(masks)
 
 
 def read_mask(project: Project, mask_set_id: str, image_id: int) -> np.ndarray:
@@ -78,7 +80,7 @@ def concept_masks(
     concepts: Sequence[Concept],
     progress: Progress = silent,
 ) -> Rows:
-    """A pixel is 1 + its concept's index, or 0. Where concepts overlap, the later one wins."""
+    """A pixel is 1 + its concept's index, or 0. Where concepts overlap, the smaller lies on top."""
     if len(concepts) > MAX_NUMBER:
         raise Refusal(f"At most {MAX_NUMBER} concepts can be used at once. Lift some of the earlier flags.")
     make_missing(job, project, images, concepts, progress)
@@ -100,7 +102,7 @@ def regions_in(
             labels[concept.mask_set_id] = _Recipe(job, project, concept.mask_set).apply(data, inside)
         return labels[concept.mask_set_id] == concept.value
 
-    return [(concept, region(concept)) for concept in concepts]
+    return [(concept, region(concept)) for concept in concepts if concept.has_mask]
 
 
 def make_missing(
@@ -111,7 +113,9 @@ def make_missing(
     progress: Progress = silent,
 ) -> None:
     """Records each chunk as it goes, so a job that is cut off does not start again."""
-    mask_sets = list({concept.mask_set_id: concept.mask_set for concept in concepts}.values())
+    mask_sets = list(
+        {concept.mask_set_id: concept.mask_set for concept in concepts if concept.has_mask}.values()
+    )
     for done, mask_set in enumerate(mask_sets):
         share = stage(progress, done / len(mask_sets), (done + 1) / len(mask_sets))
         missing = _missing(mask_set, images)

@@ -120,5 +120,4 @@ def _findings(
 
 
 def _in_order(findings: Mapping[int, Finding]) -> dict[int, Finding]:
-    # Between equal effects, the smaller concept does as much with less.
-    return dict(sorted(findings.items(), key=lambda item: (-item[1].effect.value, item[1].area)))
+    return dict(sorted(findings.items(), key=lambda item: item[1].rank))

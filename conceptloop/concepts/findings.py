@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from conceptloop.conditions.condition import Condition
+from conceptloop.thresholds import THRESHOLDS
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the picture
 
@@ -42,3 +43,8 @@ class Finding:
     surrounds: int | None  # the concept that it is a halo of
     examples: list[Example]  # best first, classes taking turns
     condition: Condition | None = None  # of a concept that has no pixels
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """By effect. Between equal effects: marks, then conditions, then regions, the smaller first."""
+        return -self.effect.value, THRESHOLDS.small if self.condition else self.area

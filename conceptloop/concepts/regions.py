@@ -20,7 +20,7 @@ _COLOUR_SAY = 0.25  # next to a layer. With more, regions are bands of colour.
 
 @dataclass(frozen=True)
 class Sight:
-    """Whose maps regions are told by: some layers of the user's model, or else the general-purpose network."""
+    """The maps that tell regions apart: of the user's model's `layers`, or of the general network."""
 
     layers: list[str]
     general: GeneralNetwork | None = None

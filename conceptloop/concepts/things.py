@@ -106,7 +106,7 @@ def _directions(cells: Tensor, alike: Tensor, pictures: Tensor) -> Tensor:
 
 
 def _merge(contacts: np.ndarray, count: int) -> np.ndarray:
-    """A number from 0 for each cluster. Those that most often meet with no edge between them are one thing."""
+    """A number from 0 for each cluster. Those that often meet with no edge between them are one thing."""
     groups = np.arange(len(contacts))
     while len(names := np.unique(groups)) > count:
         members = (groups == names[:, None]).astype(float)

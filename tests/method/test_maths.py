@@ -78,7 +78,7 @@ def test_spread_is_the_papers_g(values):
 
 def test_core_term_and_its_gradient_equal_equation_one():
     model = tiny(outputs=3).double()
-    model.forward = lambda pictures: model.network(pictures)
+    model.outputs = lambda pictures: model.network(pictures)
     pictures, _, masks = load(parts(4, size=24), np.arange(4), model.device)
     pictures, rated = pictures.double(), {MARK: 1.0, PINHOLES: 0.5}
     literal = 0

@@ -12,6 +12,7 @@ from conceptloop.app.review import gallery
 from conceptloop.app.review.records import Concept, Extraction, MaskSet
 from conceptloop.concepts.extraction import SAMPLE, extract
 from conceptloop.runtime.data import Dataset
+from conceptloop.worker import conditions
 from conceptloop.worker.concepts import Bench, add_concepts, draw_changes, draw_sample, new_concepts
 from conceptloop.worker.context import JobContext
 from conceptloop.worker.loading import project_images
@@ -31,6 +32,7 @@ def run(job: JobContext, extraction_id: int, mask_all: bool) -> None:
         concepts = _extracted(db, extraction_id)
     job.progress(0.95, "Drawing before and after pictures")
     drawn = draw_changes(bench, concepts, images, data)
+    conditions.finish_extraction(bench, images, data)
     with job.finish() as db:
         for concept, changes in zip(concepts, drawn, strict=True):
             db.get_one(Concept, concept.id).changes = changes
@@ -40,12 +42,12 @@ def run(job: JobContext, extraction_id: int, mask_all: bool) -> None:
 
 
 def _extracted(db: Session, extraction_id: int) -> list[Concept]:
-    own = (
+    query = (
         select(Concept)
         .join(MaskSet)
         .where(Concept.extraction_id == extraction_id, MaskSet.origin == "extract")
     )
-    return list(db.scalars(own.order_by(Concept.id)))
+    return list(db.scalars(query.order_by(Concept.id)))
 
 
 def _reopen(bench: Bench) -> tuple[Images, Dataset]:
@@ -61,18 +63,21 @@ def _find_concepts(bench: Bench) -> tuple[Images, Dataset]:
     job = bench.job
     with transaction() as db:  # the held-out images must play no part in what gets flagged
         images = draw_sample(project_images(db, job.project_id, split="train"), SAMPLE)
+        val = project_images(db, job.project_id, split="val")
     data = bench.data(images)
     progress = bench.step(0.02, 0.9, "Finding concepts, and trying what each does")
-    found = extract(bench.model, data, count=bench.extraction.count, progress=progress)
+    found = extract(bench.model, data, val=bench.data(val), count=bench.extraction.count, progress=progress)
 
     job.progress(0.9, "Saving the concepts")
     mask_set = MaskSet.new(bench.extraction.id, "extract", [])
-    concepts = new_concepts(bench, mask_set, images, found.findings)
+    located = {concept: finding for concept, finding in found.findings.items() if not finding.condition}
+    concepts = new_concepts(bench, mask_set, images, located)
     store_segmenter(bench.project, mask_set, found.segmenter)
     rows = write_masks(bench.project, mask_set, images, found.masks)
     _carry_names(bench, concepts, images, found.masks)
     with job.transaction() as db:
         lock(db, db.get_one(Project, job.project_id))
+        add_concepts(db, bench, *conditions.new_condition_concepts(bench, images, found.findings))
         add_concepts(db, bench, mask_set, concepts)
         record_masks(db, rows)
         extraction = db.get_one(Extraction, bench.extraction.id)
@@ -83,10 +88,10 @@ def _find_concepts(bench: Bench) -> tuple[Images, Dataset]:
 def _carry_names(bench: Bench, concepts: Sequence[Concept], images: Images, masks: np.ndarray) -> None:
     """Gives each concept the name of the earlier one that covers the same pixels. The newest name wins."""
     with transaction() as db:
-        own = select(Concept).where(
+        query = select(Concept).where(
             Concept.project_id == bench.project.id, ~Concept.retired, Concept.name != ""
         )
-        named = db.scalars(own.order_by(Concept.id)).all()
+        named = [concept for concept in db.scalars(query.order_by(Concept.id)) if concept.has_mask]
     rows = np.linspace(0, len(images) - 1, min(len(images), _MATCH_IMAGES)).astype(int)
     images, masks = [images[row] for row in rows], masks[rows]
     areas = np.bincount(masks.ravel(), minlength=256)
