@@ -52,12 +52,14 @@ class Bench:
             return list(db.scalars(select(Image).where(Image.id.in_(list(ids))).order_by(Image.id)))
 
     def sample(self, commonness: float = 1.0) -> Images:
-        """Part of the extraction's sample, which holds only training images.
+        """Part of the extraction's sample: training images that have not been removed since.
 
         The rarer the thing that is looked for, the larger the part.
         """
         with transaction() as db:
-            images = self.images(db.get_one(Extraction, self.extraction.id).sample)
+            drawn = db.get_one(Extraction, self.extraction.id).sample
+            present = select(Image.id).where(Image.of(self.project.id), Image.id.in_(drawn))
+            images = self.images(db.scalars(present.where(Image.split == "train")).all())
         limit = max(QUICK_SAMPLE, ceil(_CARRIERS / commonness)) if commonness else len(images)
         return draw_sample(images, limit)
 

@@ -98,10 +98,8 @@ def _stage(db: Session, project: Project) -> str:
         return "ready" if last.ready else f"extraction-{last.id}"
     if project.ready:
         return "imported"
-    states = set(db.scalars(select(Job.state).where(Job.project_id == project.id)))
-    return (
-        "stopped" if states & {"failed", "cancelled"} and not states & {"queued", "running"} else "importing"
-    )
+    jobs = db.scalars(select(Job).where(Job.project_id == project.id))
+    return "importing" if any(job.active for job in jobs) else "stopped"
 
 
 @router.get("/review/ready")
@@ -286,7 +284,8 @@ def images_page(
 def image_page(
     request: Request, db: Db, project: ReviewerProject, viewer: CurrentViewer, image_id: int, wanted: _Filter
 ) -> Response:
-    image = gallery.image_detail(db, viewer, find_image(db, project, image_id))
+    record = find_image(db, project, image_id)
+    image = gallery.image_detail(db, viewer, record)
     following = gallery.list_images(
         db, project, wanted.model_copy(update={"after": image.id}), limit=1
     ).images
@@ -295,6 +294,7 @@ def image_page(
         "review/image.html",
         project=project,
         image=image,
+        ended=record.ended_by is not None,
         regions=[region.model_dump() for region in image.regions or []],
         following=following[0] if following else None,
         query=_query(wanted),

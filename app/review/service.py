@@ -75,12 +75,12 @@ def _round(db: Session, model: Model) -> int:
     return 1 if model.parent_id is None else 1 + _round(db, db.get_one(Model, model.parent_id))
 
 
-def _latest_first(project: Project) -> Select[tuple[Extraction]]:
+def _latest_first(project: Project) -> Select[Extraction]:
     of_project = select(Extraction).where(Extraction.project_id == project.id)
     return of_project.order_by(Extraction.turn.desc(), Extraction.id.desc())
 
 
-def _ready(project: Project) -> Select[tuple[Extraction]]:
+def _ready(project: Project) -> Select[Extraction]:
     return _latest_first(project).where(Extraction.ready)
 
 
