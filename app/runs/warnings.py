@@ -1,6 +1,6 @@
 """What would spoil a run or its verdict, said before the wait."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,7 +46,7 @@ def warnings_for(db: Session, extraction: Extraction, decided: list[Decision] | 
     review = "Go to the review", f"/projects/{project.id}/review"
     said = [
         Caution("no_flags", _no_flags(decided), *review),
-        Caution("unanswered", _unanswered(found), *review),
+        *_unanswered(found, f"/projects/{project.id}/review"),
         Caution("nothing_left", _nothing_left(found), *review),
         *(
             Caution(
@@ -57,12 +57,14 @@ def warnings_for(db: Session, extraction: Extraction, decided: list[Decision] | 
             )
             for missing in missing_photos(db, extraction)
         ),
-        Caution("few_held_out", _few_held_out(db, project), "Add photos", f"/projects/{project.id}/photos"),
+        Caution(
+            "few_held_out", too_few_held_out(db, project), "Add photos", f"/projects/{project.id}/photos"
+        ),
     ]
     return [caution for caution in said if caution.text]
 
 
-def _few_held_out(db: Session, project: Project) -> str:
+def too_few_held_out(db: Session, project: Project) -> str:
     missing = missing_held_out(held_out_counts(db, project))
     lacking = [
         f"{more} more of “{name}”" for more, name in zip(missing, project.classes, strict=True) if more
@@ -84,18 +86,19 @@ def _no_flags(decided: Sequence[Decision]) -> str:
     )
 
 
-def _unanswered(found: Sequence[tuple[Decision, Finding]]) -> str:
+def _unanswered(found: Sequence[tuple[Decision, Finding]], review: str) -> Iterator[Caution]:
     flagged = {decision.concept_id for decision, _ in found if decision.flagged}
-    unanswered = [
-        f"“{decision.name}” ({percent(finding.effect.value)} of decisions)"
+    unanswered = {
+        decision.concept_id: f"“{decision.name}” ({percent(finding.effect.value)} of decisions)"
         for decision, finding in sorted(found, key=lambda pair: -pair[1].effect.value)
         if decision.answer in (None, "unsure")
         and finding.effect.value >= THRESHOLDS.reliance
         and decision.surrounds_id not in flagged
-    ]
-    if not unanswered:
-        return ""
-    return f"The model relies on {listed(unanswered)}, which nobody has judged. A run leaves that in place."
+    }
+    if unanswered:
+        names = listed(list(unanswered.values()))
+        text = f"The model relies on {names}, which nobody has judged. A run leaves that in place."
+        yield Caution("unanswered", text, "Answer it", f"{review}#concept-{next(iter(unanswered))}")
 
 
 def _nothing_left(found: Sequence[tuple[Decision, Finding]]) -> str:
