@@ -45,6 +45,7 @@ class Settings(BaseSettings):
     takeover_seconds: float = Field(30, ge=3)
     session_days: float = Field(30, gt=0, le=3650)
     pretrained: Path | None = None
+    general_weights: Path | None = None
     max_upload_gb: float = Field(100, gt=0)
     max_unpacked_gb: float = Field(500, gt=0)
     max_files: int = Field(1_000_000, gt=0)

@@ -8,7 +8,7 @@ import hashlib
 import os
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -42,9 +42,26 @@ def held(key: str) -> Iterator[Path]:
     if storage.folder():
         yield path(key)
         return
-    cached = settings().home / "cache" / hashlib.sha256(key.encode()).hexdigest()
-    with _open(cached) or _fetched(key, cached):
+    cached = _place(key)
+    with _open(cached) or _added(cached, storage.stream(key)):
         yield cached
+
+
+def remember(name: str, content: bytes) -> None:
+    """Keeps something that can be computed again, on this host, for as long as the cache has room."""
+    with _added(_place(f"/{name}"), [content]):
+        pass
+
+
+def recall(name: str) -> bytes | None:
+    if file := _open(_place(f"/{name}")):  # no storage key begins so
+        with file:
+            return file.read()
+    return None
+
+
+def _place(name: str) -> Path:
+    return settings().home / "cache" / hashlib.sha256(name.encode()).hexdigest()
 
 
 def _open(cached: Path) -> IO[bytes] | None:
@@ -61,13 +78,13 @@ def _open(cached: Path) -> IO[bytes] | None:
 
 
 @contextmanager
-def _fetched(key: str, cached: Path) -> Iterator[None]:
+def _added(cached: Path, chunks: Iterable[bytes]) -> Iterator[None]:
     cached.parent.mkdir(parents=True, exist_ok=True)
     partial = cached.with_suffix(f".{uuid.uuid4().hex}")
     with partial.open("wb") as file:
         fcntl.flock(file, fcntl.LOCK_SH)
         try:
-            file.writelines(storage.stream(key))
+            file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())  # or a power cut could leave an empty file under the right name
             partial.replace(cached)

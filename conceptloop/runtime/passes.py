@@ -10,7 +10,7 @@ from conceptloop.runtime.classifier import Classifier
 from conceptloop.runtime.device_errors import is_out_of_memory
 from conceptloop.runtime.memory import Size, batch_size, batches_sized_for, pictures_that_fit
 
-__all__ = ["Size", "batch_size", "fast_passes", "pictures_that_fit", "trainable"]
+__all__ = ["Size", "batch_size", "fast_passes", "has_bfloat16", "pictures_that_fit", "trainable"]
 
 
 @contextmanager
@@ -70,7 +70,11 @@ def _use(model: Classifier, layout: torch.memory_format, bfloat16: bool) -> None
             parameter.data = parameter.data.contiguous(memory_format=layout)
 
 
-def _has_bfloat16(device: torch.device) -> bool:
+def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    return has_bfloat16(device)

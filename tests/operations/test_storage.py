@@ -153,3 +153,10 @@ def test_what_a_killed_writer_left_is_never_listed_and_goes_with_its_folder(tmp_
         assert list(storage.keys("")) == ["p/whole"]
         storage.delete_prefix("p")
         assert not left.exists()
+
+
+def test_what_is_remembered_is_recalled_until_the_cache_is_full(tmp_path):
+    with using(CONCEPTLOOP_HOME=tmp_path, CONCEPTLOOP_CACHE_GB=3000 / 1e9):
+        for name in "abcd":
+            cache.remember(name, name.encode() * 1000)
+        assert [cache.recall(name) for name in "adz"] == [None, b"d" * 1000, None]
