@@ -56,9 +56,9 @@ def _measure(case: Case, setting: Setting | None, strength: float | None = None)
     if setting:
         options = Options(setting=setting, method="core", strength=strength, seed=case.seed)
         used = repair(case.teacher, model, data.take(case.train), data.take(case.val), guidance, options)
-        strength = used.strength
+        strength = used.options.strength
     scores = importance(model, data.take(case.test))
-    return {name: scores.get(value, 0.0) for name, value in concepts.items()} | {
+    return {name: scores.get(concept, 0.0) for name, concept in concepts.items()} | {
         "strength": strength,
         "ias": ias(scores, guidance.ratings),
         "worst": float(case.group_accuracies(model).min()),
@@ -71,7 +71,8 @@ def main() -> None:
     rows = {"teacher": remembered("table1-teacher", partial(_measure, case, None))}
     for setting in get_args(Setting):
         tried = [
-            remembered(f"table1-{setting}-{own}", partial(_measure, case, setting, own)) for own in _STRENGTHS
+            remembered(f"table1-{setting}-{strength}", partial(_measure, case, setting, strength))
+            for strength in _STRENGTHS
         ]
         rows[setting] = min(tried, key=lambda row: row["ias"])
         print(

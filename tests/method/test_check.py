@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from conceptloop.check.checking import check
 from conceptloop.check.splits import Splits
@@ -136,6 +137,24 @@ def test_after_the_swap_only_the_subject_tells_the_label():
     assert told == pytest.approx({GROUND: 0.5, RED: 0.5, SUBJECT: 1}, abs=0.08)
     rim = (after.pictures[:, 1] - after.pictures[:, 2])[:, 13, 14:34].mean(1)
     assert abs(rim[after.labels == 0].mean() - rim[after.labels == 1].mean()) < 0.05
+
+
+def test_the_swap_reads_nothing_back_so_a_gpu_can_replay_it():
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, func, _types, args=(), kwargs=None):
+            indices = args[1] if "index" in func.__name__ and isinstance(args[1], list) else []
+            assert torch.Tag.data_dependent_output not in func.tags and "nonzero" not in func.__name__
+            assert all(index is None or index.dtype != torch.bool for index in indices)
+            return func(*args, **(kwargs or {}))
+
+    data = scenes(16, blue=2)
+    data.masks[::2][data.masks[::2] == GROUND] = 9
+    swap = Swap(Plan.of(data, Guidance(dict.fromkeys([GROUND, RED, BLUE], 0.0))), data, CPU)
+    batch, donors = (
+        load(data, rows, CPU) for rows in (np.arange(16), swap.draw_donors(16, np.random.default_rng(0)))
+    )
+    with Watch():
+        assert not torch.equal(swap(batch, donors, pasted=8).pictures, batch.pictures)
 
 
 def test_a_rare_mark_is_pasted_as_often_as_a_common_one():

@@ -58,7 +58,7 @@ def test_splitting_and_pointing_run(on_gpu):
     assert masks[data.masks == MARK].mean() > 0.7
 
 
-@pytest.mark.parametrize("flagged", [MARK, REST, 9], ids=["spot", "look", "region"])
+@pytest.mark.parametrize("flagged", [MARK, REST, 9], ids=["mark", "surroundings", "one class's surroundings"])
 def test_a_step_never_waits_for_the_gpu(on_gpu, flagged):
     data, guidance = parts(32), Guidance({flagged: 0.0})
     data.masks[::2, :20] = 9 if flagged == 9 else data.masks[::2, :20]
@@ -74,7 +74,7 @@ def test_a_step_never_waits_for_the_gpu(on_gpu, flagged):
     )
     task.begin_epoch()
     stepper = Stepper(on_gpu, list(on_gpu.parameters()), task.prepare, task.weights)
-    batch = load(data, task.with_donors(np.arange(16), np.random.default_rng(0)), on_gpu.device)
+    batch = load(data, next(task.draw(1, 16, np.random.default_rng(0))), on_gpu.device)
     losses = [stepper(batch, 1e-3, penalise=True).clone() for _ in range(5)]
     assert stepper.recorded  # which a step that waits cannot be
     assert torch.stack(losses).isfinite().all()
