@@ -13,6 +13,7 @@ from conceptloop.check.evidence import Answers, Edit, Evidence, Output, Trial
 from conceptloop.check.flags import describe_flags
 from conceptloop.check.sitting import Sitting, answers
 from conceptloop.check.splits import Splits
+from conceptloop.concepts.conditions import condition_effect
 from conceptloop.concepts.effect import measure_effect
 from conceptloop.concepts.findings import Effect
 from conceptloop.conditions.cells import cells
@@ -90,7 +91,7 @@ def check(
             trials += _trial(edit, chosen, test, sittings, pairs)
             progress(done / (len(planned) + effects))
     flags = describe_flags(guidance, plan, donors, tester.outer, test, challenge)
-    edited = [edit.concepts for edit in planned]
+    edited = [edit.concepts for edit in planned if edit.edit != "widened"]
     evidence = Evidence(
         *(classes, test.labels.tolist() + (challenge.labels.tolist() if challenge else []), trials),
         flags=[flag if flag.edited or not edited else replace(flag, edited=edited[-1]) for flag in flags],
@@ -201,12 +202,13 @@ def _effects(
     student: Sitting, test: Dataset, census: Census, tester: Tester, guidance: Guidance
 ) -> dict[int, Effect]:
     """As the review measures them, but on the student and the held-out pictures."""
-    model, predicted = student.model, student.logits.argmax(1).numpy()
-    regions = [concept for concept in tester.shown if concept not in guidance.flagged]
+    model, predicted = student.model, student.logits[: len(test)].argmax(1).numpy()
+    effects = {}
     with fast_passes(model, test.size):
-        return {
-            concept: measure_effect(
-                model, test, census, predicted, concept, guidance.halos.get(concept), tester=tester
-            )
-            for concept in regions
-        }
+        for concept in {*tester.shown, *guidance.conditions} - set(guidance.flagged):
+            if condition := guidance.conditions.get(concept):
+                effects[concept] = condition_effect(model, test, predicted, condition)
+            else:
+                inner = guidance.halos.get(concept)
+                effects[concept] = measure_effect(model, test, census, predicted, concept, inner, tester=tester)
+    return effects

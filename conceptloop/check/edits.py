@@ -19,7 +19,7 @@ from conceptloop.runtime.data import Batch
 # Takes a batch, its rows, a generator, and whether to make the control.
 Editing = Callable[[Batch, np.ndarray, np.random.Generator, bool], Tensor]
 
-_CHANGES: tuple[Change, ...] = ("erased", "added", "widened")
+_CHANGES: tuple[Change, ...] = ("erased", "added")
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,14 @@ def planned_edits(plan: Plan, tester: Tester, census: Census) -> Iterator[Planne
             partial(_edit, tester, target, change),
         )
 
-    yield from (planned(target, change) for target in marks for change in _CHANGES)
-    yield from (planned(target, change) for target in parts for change in _CHANGES[:2])
+    yield from (planned(target, change) for target in marks + parts for change in _CHANGES)
+    # What a mask leaves behind can only tell the class if the mark's presence does.
+    yield from (planned(mark, "widened") for mark in marks if plan.census.lacking(mark.concepts).any())
     yield from probes
     if len(marks) + len(parts) + len(probes) > 1:
         # Every picture loses what speaks for its class, and gets what speaks for another.
         steps = [planned(mark, "erased", census.labels == mark.home) for mark in marks]
-        steps += [planned(target, change) for target in whole for change in _CHANGES[:2]]
+        steps += [planned(target, change) for target in whole for change in _CHANGES]
         steps += [planned(mark, "added", census.labels != mark.home) for mark in marks] + probes
         concepts = sorted({concept for step in steps for concept in step.concepts})
         yield Planned("swapped", concepts, np.any([step.takes for step in steps], 0), partial(_chain, steps))

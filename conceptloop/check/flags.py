@@ -53,6 +53,6 @@ def describe_flags(
             return Flag(concept, "surroundings", [], guidance.effects.get(concept, 0.0))
         edited = plan.surroundings if plan.look else [inner]
         found = against_background(tuple(outer if inner in outer and not plan.look else edited))
-        return flag(concept, "surroundings", edited, found, needs_real=True)
+        return flag(concept, "surroundings", [] if inner in plan.covered else edited, found, needs_real=True)
 
     return [describe(concept) for concept in guidance.flagged]

@@ -225,6 +225,7 @@ class Review:
             fine=[concept for concept, rating in ratings.items() if rating == "fine"],
             halos={concept: found.surrounds for concept, found in findings.items() if found.surrounds},
             effects={concept: found.effect.value for concept, found in findings.items()},
+            areas={concept: found.area for concept, found in findings.items()},
             conditions={concept: found.condition for concept, found in findings.items() if found.condition},
         )
 

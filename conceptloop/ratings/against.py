@@ -30,7 +30,7 @@ def against_mark(concepts: list[int], taught: Census, census: Census) -> Against
     """With a mark that their class lacks in training, or without one that it mostly has."""
     least, classes = taught.least_area(concepts), max(taught.labels.max(), census.labels.max(initial=0)) + 1
     shares = taught.by_class(taught.area(concepts) > least, classes)
-    rare = shares < shares.max() / 2
+    rare = taught.lacking(concepts, classes)
     odd = np.where(census.area(concepts) > least, rare[census.labels], shares[census.labels] > 0.5)
     return Against(odd & rare.any(), [])
 

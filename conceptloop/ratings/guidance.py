@@ -14,6 +14,7 @@ class Guidance:
     fine: Collection[int] = ()  # called fine as it is
     halos: Mapping[int, int] = field(default_factory=dict)  # a halo, and the concept that it surrounds
     effects: Mapping[int, float] = field(default_factory=dict)  # what the review showed for each concept
+    areas: Mapping[int, float] = field(default_factory=dict)  # and its area there, before others lay on it
     conditions: Mapping[int, Condition] = field(default_factory=dict)  # the concepts that have no mask
 
     @property

@@ -22,7 +22,9 @@ class Plan:
     surroundings: list[int] = field(default_factory=list)
     # Where the surroundings leave no subject to keep, they are a look: only the colours are exchanged.
     look: bool = False
-    halos: list[int] = field(default_factory=list)  # of the marks, unless they were approved
+    halos: list[int] = field(default_factory=list)  # of the marks
+    # Flags that mostly lie under another, as after a second extraction. What is left goes with that one.
+    covered: list[int] = field(default_factory=list)
     approved: list[int] = field(default_factory=list)
     conditions: dict[int, Condition] = field(default_factory=dict)
 
@@ -60,7 +62,11 @@ class Plan:
             rows = np.union1d(rows, _rare_carriers(data, guidance.to_cut))
         census = Census.of(data.take(rows))
         flags = [concept for concept in guidance.to_cut if census.area([concept]).any()]
-        marks = _marks(census, flags, guidance)
+        covered = [c for c in flags if census.usual_area([c]) < guidance.areas.get(c, 0) / 2]
+        hosts = {c: max(flags, key=lambda other: census.border_share(c, other)) for c in covered}
+        hosts = {c: host for c, host in hosts.items() if host not in covered and census.contacts[c, host]}
+        marks = _marks(census, [concept for concept in flags if concept not in hosts], guidance)
+        marks = [sorted(mark + [c for c, host in hosts.items() if host in mark]) for mark in marks]
         marked = [concept for mark in marks for concept in mark]
         surroundings = [concept for concept in flags if concept not in marked]
         approved = [
@@ -70,7 +76,9 @@ class Plan:
         ]
         halos = [halo for halo, inner in guidance.halos.items() if inner in marked and halo not in marked]
         look = bool(surroundings) and _is_look(census, surroundings, marked + halos)
-        return cls(rows, census, marks, surroundings, look, halos, approved, guidance.flagged_conditions)
+        return cls(
+            rows, census, marks, surroundings, look, halos, list(hosts), approved, guidance.flagged_conditions
+        )
 
 
 def _rare_carriers(data: Dataset, flags: list[int]) -> np.ndarray:

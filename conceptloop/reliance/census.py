@@ -64,6 +64,11 @@ class Census:
         """The class that shows most of these concepts."""
         return int(self.by_class(self.area(concepts)).argmax())
 
+    def lacking(self, concepts: list[int], classes: int = 0) -> np.ndarray:
+        """Per class, whether it shows these concepts less than half as often as another."""
+        shares = self.by_class(self.carriers(concepts), classes)
+        return shares < shares.max() / 2
+
     def is_small(self, concepts: list[int]) -> bool:
         """Whether a hole of their shape can be filled from its surroundings."""
         thin = self._thickness(concepts) <= THRESHOLDS.thin

@@ -82,6 +82,15 @@ def test_a_mark_seen_in_one_photo_cannot_hide_behind_a_common_one():
     assert (judgement.verdict, statuses(judgement)) == ("improved", {RED: "gone", BLUE: "remains"})
 
 
+def test_a_flag_that_another_covers_takes_its_status():
+    splits, twin = Splits(scenes(200), None, scenes(80, seed=1)), 9
+    for data in (splits.train, splits.test):
+        data.masks[1::8, 3, 3:6] = twin
+    guidance = Guidance({RED: 0.0, twin: 0.0}, effects={RED: 1, twin: 1}, areas={twin: 25 / 48**2})
+    judgement = judge(check(by(RED), by(SUBJECT), splits, guidance).evidence)
+    assert (judgement.verdict, statuses(judgement)) == ("fixed", {RED: "gone", twin: "gone"})
+
+
 def test_flagging_something_unused_names_what_the_model_decides_by():
     judgement = judged(by(RED), by(RED), BLUE)
     assert judgement.verdict == "nothing_to_fix"
@@ -154,7 +163,8 @@ def test_the_swap_reads_nothing_back_so_a_gpu_can_replay_it():
         load(data, rows, CPU) for rows in (np.arange(16), swap.draw_donors(16, np.random.default_rng(0)))
     )
     with Watch():
-        assert not torch.equal(swap(batch, donors, pasted=8).pictures, batch.pictures)
+        edited = swap(batch, donors, pasted=8)
+    assert not torch.equal(edited.pictures, batch.pictures)
 
 
 def test_a_rare_mark_is_pasted_as_often_as_a_common_one():
