@@ -81,14 +81,10 @@ class Experts(Reviewed):
             assert isinstance(case, Case)
             photos, worst = case.data.take(case.test), case.worst_by_artefact(student)
             shown = [case.on_artefact(self.masks, self.regions, truth) for truth in case.truths]
-            named, aimed = (
-                [
-                    accuracy
-                    for accuracy, concepts in zip(worst, shown, strict=True)
-                    if set(concepts) & set(among)
-                ]
-                for among in (gone, flagged)
-            )
+            # Only a shortcut that the teacher took can be repaired.
+            taken = [accuracy < 0.8 for accuracy in case.worst_by_artefact(case.teacher)]
+            named = [worst[place] for place, concepts in enumerate(shown) if set(concepts) & set(gone)]
+            aimed = [worst[place] for place, concepts in enumerate(shown) if taken[place] and set(concepts) & set(flagged)]
         old, new = (
             np.bincount(photos.labels, predict(model, photos).argmax(1) == photos.labels)
             / np.bincount(photos.labels)

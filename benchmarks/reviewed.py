@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks.cases import Taught
 from conceptloop.check.splits import Splits
 from conceptloop.concepts.extraction import Extracted, extract
+from conceptloop.concepts.general import GeneralNetwork
 from conceptloop.loop import Assessment, retrain
 from conceptloop.ratings.guidance import Guidance
 from conceptloop.repair.options import Options
@@ -18,13 +19,15 @@ from conceptloop.runtime.classifier import Classifier
 class Reviewed:
     """Each part is computed when it is first needed."""
 
-    def __init__(self, case: Taught) -> None:
-        self.case = case
+    def __init__(self, case: Taught, general: GeneralNetwork | None = None) -> None:
+        self.case, self.general = case, general
 
     @cached_property
     def found(self) -> Extracted:
         """From the training pictures, as in the product."""
-        return extract(self.case.teacher, self.case.data.take(self.case.train), seed=self.case.seed)
+        case = self.case
+        train, val = case.data.take(case.train), case.data.take(case.val)
+        return extract(case.teacher, train, val=val, general=self.general, seed=case.seed)
 
     @cached_property
     def masks(self) -> np.ndarray:
@@ -45,6 +48,7 @@ class Reviewed:
             dict.fromkeys(flagged, 0.0),
             halos={concept: finding.surrounds for concept, finding in findings if finding.surrounds},
             effects={concept: finding.effect.value for concept, finding in findings},
+            areas={concept: finding.area for concept, finding in findings},
             conditions={concept: finding.condition for concept, finding in findings if finding.condition},
         )
 

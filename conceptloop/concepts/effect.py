@@ -92,7 +92,7 @@ def measure_effect(
             by_edit = np.concatenate([by_edit, changed(kind, rest)])
             by_control = np.concatenate([changed(kind, part, control=True) for part in (first, rest)])
         found = Reliance.of(by_edit, by_control)
-        effects.append(Effect(found.value, kind, trials.target.home, found.tried))
+        effects.append(Effect(found.value, kind, trials.target.home, found.tried, found.low, found.high))
     return max(effects, key=lambda effect: (effect.value, effect.tried > 0))
 
 

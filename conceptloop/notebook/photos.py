@@ -50,9 +50,12 @@ class Photos:
     def train_rows(self) -> np.ndarray:
         return np.flatnonzero(np.isin(self.drawn, ["train", *self.given]))
 
+    def rows(self, name: str) -> np.ndarray:
+        """Those of `data` that are in this split."""
+        return self.train_rows if name == "train" else np.flatnonzero((self.drawn == name) & (name not in self.given))
+
     def split(self, name: str) -> Dataset:
-        rows = self.train_rows if name == "train" else np.flatnonzero(self.drawn == name)
-        return self.given.get(name) or self.data.take(rows)
+        return self.given.get(name) or self.data.take(self.rows(name))
 
 
 def _draw(data: Dataset) -> np.ndarray:

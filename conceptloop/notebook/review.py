@@ -25,6 +25,7 @@ from conceptloop.notebook.result import Result
 from conceptloop.notebook.wrapping import unwrap, wrap
 from conceptloop.progress import Progress, stage
 from conceptloop.ratings.guidance import Guidance
+from conceptloop.reliance.importance import CONCEPT_IDS
 from conceptloop.repair.options import Method, Options
 from conceptloop.runtime.backoff import within_memory
 from conceptloop.runtime.classifier import Classifier
@@ -61,20 +62,40 @@ class Review:
         teacher: Classifier,
         photos: Photos,
         classes: list[str],
-        sample: np.ndarray,
-        found: Extracted,
+        findings: Mapping[int, Finding],
+        masker: Masker,
         *,
         progress: bool,
     ) -> None:
         self.classes = classes
         self._model, self._teacher, self._photos, self._progress = model, teacher, photos, progress
-        self._findings, self._masker = dict(found.findings), Masker(teacher, photos, sample, found)
+        self._findings, self._masker = dict(findings), masker
 
     @property
     def concepts(self) -> list[Concept]:
         """The largest effect first."""
         ordered = sorted(self._findings.items(), key=lambda item: -item[1].effect.value)
         return [Concept.of(*item) for item in ordered]
+
+    def point(self, masks: Mapping[int, Any], *, outside: bool = False) -> Concept:
+        """Adds a concept from your own masks of a thing, and finds it in the other photos.
+
+        Args:
+            masks: By the photo's row in `train`, an array, tensor or Pillow image that is not zero on the
+                thing. It may have any size, but must be framed as the model sees the photo. Eight will do.
+            outside: Makes the concept everything but the thing. Flagging it says "only this matters".
+
+        Raises:
+            Refusal: For input that cannot be used. The message says what to do.
+        """
+        _require(isinstance(masks, Mapping), "Give the masks by the rows of their photos, as in {0: mask}.")
+        concept = min(set(range(1, CONCEPT_IDS)) - self._findings.keys(), default=0)
+        _require(bool(concept), "This review has no room for another concept.")
+        with progress_bar(self._progress) as step:
+            searching = step("Finding it in the other photos")
+            found = within_memory(lambda: self._masker.point(concept, masks, outside=outside, progress=searching))
+        self._findings[concept] = found
+        return Concept.of(concept, found)
 
     def repair(
         self,
@@ -205,7 +226,7 @@ class Review:
     @property
     def held_out(self) -> list[int]:
         """The rows of `train` that were drawn for the check. Empty if `extract` was given `test=`."""
-        return [] if "test" in self._photos.given else np.flatnonzero(self._photos.drawn == "test").tolist()
+        return self._photos.rows("test").tolist()
 
     def _guidance(self, ratings: Ratings) -> Guidance:
         _require(

@@ -2,11 +2,14 @@
 
 import copy
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from torch import nn
 
 from conceptloop.concepts import extraction
+from conceptloop.concepts.general import GeneralNetwork
+from conceptloop.notebook.masking import Masker
 from conceptloop.errors import Refusal
 from conceptloop.notebook.bar import progress_bar
 from conceptloop.notebook.feeding import Feed, class_names
@@ -32,6 +35,7 @@ def extract(
     classes: Sequence[str] | None = None,
     target: int | None = None,
     concepts: int | None = None,
+    general: bool | str | Path = False,
     device: str = "auto",
     seed: int = 0,
     progress: bool = True,
@@ -52,6 +56,8 @@ def extract(
         classes: Their names, in the order of the outputs. By default, the Dataset's `classes`.
         target: For a model with several yes/no outputs, the one to examine. Labels are then 0 or 1 for each.
         concepts: How many regions to find, from 2 to 62. By default, as many as differ.
+        general: Has a general-purpose network (DINOv2-small) draw the outlines, which are then truer to things.
+            True downloads it once (88 MB); a folder with timm's `model.safetensors` stands in for that.
         device: "cpu", "cuda" or "cuda:N". "auto" takes a GPU if there is one.
         seed: Draws the sample that concepts are fitted on.
         progress: Whether this call, and those on the review, show a progress bar.
@@ -73,9 +79,11 @@ def extract(
         check_trainable(teacher, data.size)
         sample = photos.train_rows[sample_rows(data.labels[photos.train_rows], extraction.SAMPLE, seed)]
         finding = stage(step("Finding concepts"), 0.1, 1)
+        network = GeneralNetwork(None if general is True else general, download=True) if general else None
         found = within_memory(
             lambda: extraction.extract(
-                teacher, data.take(sample), count=concepts, seed=seed, progress=finding
+                teacher, data.take(sample), val=photos.split("val"), count=concepts, general=network, seed=seed, progress=finding
             )
         )
-    return Review(copy.deepcopy(model), teacher, photos, names, sample, found, progress=progress)
+    masker = Masker(teacher, photos, sample, found, network)
+    return Review(copy.deepcopy(model), teacher, photos, names, found.findings, masker, progress=progress)

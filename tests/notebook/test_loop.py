@@ -148,6 +148,20 @@ def test_given_splits_replace_the_drawn_ones_and_progress_is_shown(capsys):
     assert "%|" in capsys.readouterr().err
 
 
+def test_pointing_outside_the_parts_gives_a_concept_that_can_be_flagged():
+    review = conceptloop.extract(tiny().network, NORMALISED, progress=False, **FED)
+    ring = np.hypot(*np.indices((64, 64)) - 31.5) < 27
+    with pytest.raises(Refusal, match="held out"):
+        review.point({review.held_out[0]: ring})
+    with pytest.raises(Refusal, match="no rows"):
+        review.point({99: ring})
+    bench = review.point(dict.fromkeys(range(8), ring), outside=True)
+    assert bench in review.concepts and bench.share == [1, 1]
+    splits = review._splits(review._photos, review._guidance({bench.id: 0}), silent)
+    assert ((splits.test.masks == bench.id) == ~ring[::2, ::2]).mean() > 0.9
+    assert list(review.repair({bench.id: 0}, epochs=1).concepts) == [bench.id]
+
+
 @pytest.mark.parametrize("call", ["extract", "Review.repair", "Review.check", "Review.point"])
 def test_a_public_call_documents_every_parameter(call):
     function = eval(f"conceptloop.{call}")
