@@ -84,7 +84,11 @@ class Experts(Reviewed):
             # Only a shortcut that the teacher took can be repaired.
             taken = [accuracy < 0.8 for accuracy in case.worst_by_artefact(case.teacher)]
             named = [worst[place] for place, concepts in enumerate(shown) if set(concepts) & set(gone)]
-            aimed = [worst[place] for place, concepts in enumerate(shown) if taken[place] and set(concepts) & set(flagged)]
+            aimed = [
+                worst[place]
+                for place, concepts in enumerate(shown)
+                if taken[place] and set(concepts) & set(flagged)
+            ]
         old, new = (
             np.bincount(photos.labels, predict(model, photos).argmax(1) == photos.labels)
             / np.bincount(photos.labels)

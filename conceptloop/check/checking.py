@@ -210,5 +210,7 @@ def _effects(
                 effects[concept] = condition_effect(model, test, predicted, condition)
             else:
                 inner = guidance.halos.get(concept)
-                effects[concept] = measure_effect(model, test, census, predicted, concept, inner, tester=tester)
+                effects[concept] = measure_effect(
+                    model, test, census, predicted, concept, inner, tester=tester
+                )
     return effects

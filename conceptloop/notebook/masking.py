@@ -35,7 +35,12 @@ class _Source:
 
 class Masker:
     def __init__(
-        self, teacher: Classifier, photos: Photos, rows: np.ndarray, found: Extracted, general: GeneralNetwork | None
+        self,
+        teacher: Classifier,
+        photos: Photos,
+        rows: np.ndarray,
+        found: Extracted,
+        general: GeneralNetwork | None,
     ) -> None:
         """`rows` are those that the concepts were found in."""
         self._teacher, self._photos, self._rows, self._general = teacher, photos, rows, general
@@ -57,7 +62,9 @@ class Masker:
         rows = self._rows[sample_rows(data.labels[self._rows], _POINTED)]
         found = self._labels(segmenter, brought, data.take(rows), rows, stage(progress, 0, 0.4))
         sample = data.take(rows).with_masks(found * np.uint8(concept))
-        described = describe(self._teacher, sample, [concept], top_relevance=self._top, progress=stage(progress, 0.4, 1))
+        described = describe(
+            self._teacher, sample, [concept], top_relevance=self._top, progress=stage(progress, 0.4, 1)
+        )
         self._sources.append(_Source(segmenter, {1: concept}, sample, brought))
         return described[concept]
 
@@ -80,7 +87,12 @@ class Masker:
         return data.with_masks(places)
 
     def _labels(
-        self, segmenter: Segmenter, brought: Mapping[int, np.ndarray], data: Dataset, rows: np.ndarray, progress: Progress
+        self,
+        segmenter: Segmenter,
+        brought: Mapping[int, np.ndarray],
+        data: Dataset,
+        rows: np.ndarray,
+        progress: Progress,
     ) -> np.ndarray:
         labels, start = new_array((len(data), *self._photos.data.size)), 0
         for part in segmenter.masks(self._teacher, data, progress) if len(data) else ():
@@ -95,4 +107,7 @@ def _region(mask: Any, size: Size) -> np.ndarray:
     region = np.asarray(mask.cpu() if isinstance(mask, torch.Tensor) else mask).squeeze() != 0
     if region.ndim != 2:
         raise Refusal(f"A mask must have a height and a width only, not the shape {region.shape}.")
-    return np.asarray(Image.fromarray(region.astype(np.float32)).resize(size[::-1], Image.Resampling.BILINEAR)) >= 0.5
+    return (
+        np.asarray(Image.fromarray(region.astype(np.float32)).resize(size[::-1], Image.Resampling.BILINEAR))
+        >= 0.5
+    )

@@ -52,7 +52,11 @@ class Photos:
 
     def rows(self, name: str) -> np.ndarray:
         """Those of `data` that are in this split."""
-        return self.train_rows if name == "train" else np.flatnonzero((self.drawn == name) & (name not in self.given))
+        return (
+            self.train_rows
+            if name == "train"
+            else np.flatnonzero((self.drawn == name) & (name not in self.given))
+        )
 
     def split(self, name: str) -> Dataset:
         return self.given.get(name) or self.data.take(self.rows(name))

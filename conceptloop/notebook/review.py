@@ -13,7 +13,6 @@ from conceptloop import loop
 from conceptloop.check.checking import check
 from conceptloop.check.splits import Splits
 from conceptloop.check.verdict import judge
-from conceptloop.concepts.extraction import Extracted
 from conceptloop.concepts.findings import Finding
 from conceptloop.errors import Refusal
 from conceptloop.notebook import showing
@@ -93,7 +92,9 @@ class Review:
         _require(bool(concept), "This review has no room for another concept.")
         with progress_bar(self._progress) as step:
             searching = step("Finding it in the other photos")
-            found = within_memory(lambda: self._masker.point(concept, masks, outside=outside, progress=searching))
+            found = within_memory(
+                lambda: self._masker.point(concept, masks, outside=outside, progress=searching)
+            )
         self._findings[concept] = found
         return Concept.of(concept, found)
 

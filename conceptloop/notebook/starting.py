@@ -9,10 +9,10 @@ from torch import nn
 
 from conceptloop.concepts import extraction
 from conceptloop.concepts.general import GeneralNetwork
-from conceptloop.notebook.masking import Masker
 from conceptloop.errors import Refusal
 from conceptloop.notebook.bar import progress_bar
 from conceptloop.notebook.feeding import Feed, class_names
+from conceptloop.notebook.masking import Masker
 from conceptloop.notebook.photos import Photos
 from conceptloop.notebook.review import Review
 from conceptloop.notebook.wrapping import wrap
@@ -56,7 +56,7 @@ def extract(
         classes: Their names, in the order of the outputs. By default, the Dataset's `classes`.
         target: For a model with several yes/no outputs, the one to examine. Labels are then 0 or 1 for each.
         concepts: How many regions to find, from 2 to 62. By default, as many as differ.
-        general: Has a general-purpose network (DINOv2-small) draw the outlines, which are then truer to things.
+        general: Has a general-purpose network (DINOv2-small) draw truer outlines.
             True downloads it once (88 MB); a folder with timm's `model.safetensors` stands in for that.
         device: "cpu", "cuda" or "cuda:N". "auto" takes a GPU if there is one.
         seed: Draws the sample that concepts are fitted on.
@@ -82,7 +82,13 @@ def extract(
         network = GeneralNetwork(None if general is True else general, download=True) if general else None
         found = within_memory(
             lambda: extraction.extract(
-                teacher, data.take(sample), val=photos.split("val"), count=concepts, general=network, seed=seed, progress=finding
+                teacher,
+                data.take(sample),
+                val=photos.split("val"),
+                count=concepts,
+                general=network,
+                seed=seed,
+                progress=finding,
             )
         )
     masker = Masker(teacher, photos, sample, found, network)
