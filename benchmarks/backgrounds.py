@@ -8,8 +8,6 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from conceptloop.concepts.general import GeneralNetwork
-from conceptloop.concepts.subject import AROUND, NOT, exact, learn_subject
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.cases import SEED, Taught
@@ -18,6 +16,8 @@ from benchmarks.results import print_table, remembered
 from benchmarks.reviewed import Reviewed, repaired, splits_of
 from benchmarks.things_scenes import SCENES, compose
 from conceptloop.check.verdict import judge
+from conceptloop.concepts.general import GeneralNetwork
+from conceptloop.concepts.subject import AROUND, NOT, exact, learn_subject
 from conceptloop.ratings.guidance import Guidance
 from conceptloop.repair.options import Options
 from conceptloop.runtime.classifier import Classifier

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
-from conceptloop.concepts.general import GeneralNetwork
 
 from benchmarks.cases import Taught
 from conceptloop.check.splits import Splits
 from conceptloop.concepts.extraction import Extracted, extract
+from conceptloop.concepts.general import GeneralNetwork
 from conceptloop.loop import Assessment, retrain
 from conceptloop.ratings.guidance import Guidance
 from conceptloop.repair.options import Options

@@ -73,7 +73,7 @@ class Review:
     @property
     def concepts(self) -> list[Concept]:
         """The largest effect first."""
-        ordered = sorted(self._findings.items(), key=lambda item: -item[1].effect.value)
+        ordered = sorted(self._findings.items(), key=lambda item: item[1].rank)
         return [Concept.of(*item) for item in ordered]
 
     def point(self, masks: Mapping[int, Any], *, outside: bool = False) -> Concept:
