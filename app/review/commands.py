@@ -19,6 +19,13 @@ def extract(
     next_round: Annotated[
         bool, typer.Option("--next-round", help="Extract from the best student of the newest round.")
     ] = False,
+    general: Annotated[
+        bool,
+        typer.Option(
+            "--general",
+            help="Outline with DINOv2-small: downloaded once, or read from CONCEPTLOOP_GENERAL_WEIGHTS.",
+        ),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Find the concepts that the model relies on."""
@@ -39,7 +46,7 @@ def extract(
                 raise Refusal(f"“{name}” has no student yet. Retrain first.")
             model = run.student
         waiting.ensure_worker()  # it loads torch while the job is queued
-        extraction = service.start_extraction(db, project, model, concepts, mask_all=False)
+        extraction = service.start_extraction(db, project, model, concepts, general=general, mask_all=False)
         job_id = extraction.job_id if extraction.working else None  # a round that was reopened has no work
     if job_id:
         wait(job_id)

@@ -55,7 +55,7 @@ def visible_names(db: Session, viewer: Viewer, concepts: Sequence[Concept]) -> d
 
 def arrange(concepts: Sequence[Concept]) -> tuple[list[Concept], list[Concept]]:
     """Those to review, the largest effect first, and those that are folded away."""
-    ranked = sorted(concepts, key=lambda concept: (-concept.finding.effect.value, concept.id))
+    ranked = sorted(concepts, key=lambda concept: (concept.finding.rank, concept.id))
     shown: set[int] = set()
     for concept in ranked:
         fills = concept.has_mask and len(shown) < ALWAYS_SHOWN

@@ -79,9 +79,10 @@ def layered(decided: Iterable[Decision], areas: Mapping[int, float]) -> list[Dec
     """Where masks overlap the later concept gets the pixel.
 
     So concepts that nobody has judged come first, and then the larger before the smaller: a mark lies on
-    top of the region around it.
+    top of the region around it. A flag counts as half its size, so that it does not lose its pixels to the
+    same thing found again, and approved by somebody who never saw the flag.
     """
-    return sorted(decided, key=lambda each: (definite(each.answer), -areas[each.concept_id]))
+    return sorted(decided, key=lambda d: (definite(d.answer), -areas[d.concept_id] / (2 if d.flagged else 1)))
 
 
 def _each_condition_once(decided: list[Decision]) -> list[Decision]:

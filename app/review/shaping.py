@@ -33,7 +33,7 @@ class Question(Conflict):
 
 def split(db: Session, project: Project, concept: Concept) -> Job:
     _require_regions(db, service.lock_review(db, project), [concept])
-    return _enqueue_once(db, project, "split", concept_id=concept.id)
+    return enqueue_once(db, project, "split", concept_id=concept.id)
 
 
 def merge(db: Session, viewer: Viewer, given: NewMerge) -> Job:
@@ -46,7 +46,7 @@ def merge(db: Session, viewer: Viewer, given: NewMerge) -> Job:
     _require_regions(db, service.lock_review(db, project), concepts)
     tallied = tallies(db, concepts)
     if not differ([tallied[concept_id] for concept_id in ids]):
-        return _enqueue_once(db, project, "merge", concept_ids=ids)
+        return enqueue_once(db, project, "merge", concept_ids=ids)
     if not all(viewer.sees_all(tallied[concept_id]) for concept_id in ids):
         raise Conflict("Merging would change other people’s answers. Answer each of these yourself first.")
     seen = service.last_rating(db, project.id)
@@ -61,7 +61,7 @@ def merge(db: Session, viewer: Viewer, given: NewMerge) -> Job:
             "These were answered differently. The merged concept keeps the answers to one of them. Which?"
         )
         raise Question(detail, seen, options)
-    return _enqueue_once(db, project, "merge", concept_ids=ids, keep=given.keep, seen=seen)
+    return enqueue_once(db, project, "merge", concept_ids=ids, keep=given.keep, seen=seen)
 
 
 def _require_regions(db: Session, extraction: Extraction, concepts: Sequence[Concept]) -> None:
@@ -70,7 +70,7 @@ def _require_regions(db: Session, extraction: Extraction, concepts: Sequence[Con
         raise Refusal("A condition has no place in the picture, so it cannot be split or merged.")
 
 
-def _enqueue_once(db: Session, project: Project, kind: str, **arguments: object) -> Job:
+def enqueue_once(db: Session, project: Project, kind: str, **arguments: object) -> Job:
     """A browser asks again when the connection was cut before the reply."""
     active = select(Job).where(Job.project_id == project.id, Job.kind == kind, Job.state.in_(_ACTIVE))
     same = next((job for job in db.scalars(active) if job.arguments == arguments), None)
@@ -208,7 +208,11 @@ def keep(db: Session, project: Project, mask_set_id: str) -> Job:
 def made_by(db: Session, project: Project, job_id: int) -> Made:
     """Reviewers may not read a job's result in general, but these hold only ids."""
     job = db.get(Job, job_id)
-    if job is None or job.project_id != project.id or job.kind not in ("split", "merge", "point", "keep"):
+    if (
+        job is None
+        or job.project_id != project.id
+        or job.kind not in ("split", "merge", "point", "outline", "keep")
+    ):
         raise NotFound("This project has no such split, merge or search.")
     if job.result is None:
         raise Conflict("That job has not finished.")

@@ -99,6 +99,18 @@ def test_after_extracting_again_an_old_page_can_still_flag_but_nothing_else(engi
     assert 1 not in current_decisions()
 
 
+def test_a_mark_lies_on_top_of_a_larger_flag_and_a_flag_on_top_of_its_approved_twin(engineer):
+    engineer.rate(1, 0)
+    engineer.extract()
+    for concept_id, answer in {4: "fine", 5: "fine", 6: 0}.items():
+        engineer.rate(concept_id, answer)
+    unanswered = engineer.worker.point(2)
+    with transaction() as db:
+        for concept_id, area in {1: 0.05, 4: 0.045, 5: 0.01, 6: 0.6, unanswered: 0.001}.items():
+            db.get(Concept, concept_id).finding = finding(area=area)
+    assert list(current_decisions()) == [unanswered, 6, 4, 1, 5]
+
+
 def test_a_settlement_does_not_overrule_a_flag_that_its_page_has_not_shown(engineer, ana):
     seen = engineer.get("/agreement")["seen"]
     ana.rate(1, 0)
