@@ -13,7 +13,6 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
 
 from conceptloop.images.framing import Framing, Window
-from conceptloop.images.kinds import SUFFIXES as SUFFIXES
 from conceptloop.images.kinds import Unreadable, check_pixels, is_dicom
 
 pillow_heif.register_heif_opener()

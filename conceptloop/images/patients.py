@@ -14,9 +14,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from conceptloop.images.entries import split_named
 from conceptloop.images.kinds import PHOTO_SUFFIXES, SUFFIXES, TABLE_SUFFIXES, Unreadable, is_dicom
 from conceptloop.images.sources import File
+from conceptloop.images.words import split_named
 
 # What follows a name without being part of it. A mask keeps its ending, so that it stays with its image.
 _PLAIN_SUFFIXES = (*PHOTO_SUFFIXES, *TABLE_SUFFIXES, ".json", ".xml", ".npy", ".pdf")
@@ -88,6 +88,9 @@ class Veil:
         return f"hidden-{self.pseudonym(text)}"
 
     def _has_mark(self, text: str) -> bool:
+        """Marks are stored without punctuation, so any few words in a row may make one up."""
+        if re.fullmatch(r"-?\d{1,3}[.,]\d+", text):  # a measurement: 1.00 is not patient 100
+            return False
         words = _words(text)
         runs = ("".join(words[at : at + length]) for at in range(len(words)) for length in range(1, 7))
         return "".join(words) in self.marks or not self.marks.isdisjoint(runs)

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 from torchvision import transforms
 
-from conceptloop.images.decode import Unreadable, decode
+from conceptloop.images.decode import decode
 from conceptloop.images.entries import Entry
 from conceptloop.images.framing import Framing, window_for
+from conceptloop.images.kinds import Unreadable
 from conceptloop.images.packs import pack
 from tests.support.files import encoded, in_memory, noise
 

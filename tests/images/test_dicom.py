@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from PIL import Image
 from pydicom import Dataset, uid
 
-from conceptloop.images.decode import Unreadable, check_header, decode
+from conceptloop.images.decode import check_header, decode
 from conceptloop.images.dicom import stripped
+from conceptloop.images.kinds import Unreadable
 from conceptloop.images.patients import conceal, conceal_one
 from tests.support.files import in_memory, noise, photos
 from tests.support.scans import ENCODINGS, scan
