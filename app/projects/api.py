@@ -11,6 +11,7 @@ from conceptloop.app.database import transaction
 from conceptloop.app.errors import Forbidden
 from conceptloop.app.jobs.schemas import JobStatus, status_of
 from conceptloop.app.projects import photos, pictures, planning, service, trials, uploads
+from conceptloop.app.projects.requests import Choices
 from conceptloop.app.projects.schemas import (
     Correction,
     HowToRead,
@@ -126,6 +127,12 @@ def read_again(
     return ImportOut.model_validate(
         planning.read_again(db, user, project, import_id, how.reading, how.table_source, how.pause)
     )
+
+
+@router.post("/projects/{project_id}/imports/{import_id}/settings", status_code=202)
+def settle_ties(db: Db, user: CurrentUser, project: EngineerProject, import_id: int, settings: Choices) -> ImportOut:
+    """Replaces an import that has failed with one that also has these settings, such as its `ties` ask for."""
+    return ImportOut.model_validate(planning.settle_ties(db, user, project, import_id, settings))
 
 
 @router.delete("/projects/{project_id}/imports/{import_id}", status_code=204)

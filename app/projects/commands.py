@@ -28,11 +28,13 @@ Name = Annotated[str, typer.Argument(help="The project's name.")]
 Images = Annotated[
     Path, typer.Option(help="A folder or zip of class folders, or of images and a label table.")
 ]
-Weights = Annotated[Path | None, typer.Option(help="A .safetensors, .pt, .pth or .ckpt file.")]
+Weights = Annotated[Path | None, typer.Option(help="A .safetensors, .pt, .pth or .ckpt file, a Hugging Face folder, or hf-hub:ID.")]
 Arch = Annotated[
     str | None,
     _setting("Such as resnet18, timm:resnet18 or file.py:build. Default: what the weights fit.", "ARCH"),
 ]
+Activation = Annotated[str | None, _setting("In a replaced head, such as gelu. Default: what does best.", "NAME")]
+WeightsKey = Annotated[str | None, _setting("Which weights of the file, such as state_dict_ema.", "KEY")]
 Classes = Annotated[str | None, _setting("In the order of the model's outputs. Default: sorted.", "A,B")]
 Size = Annotated[str | None, _setting("The model's input, N or HxW. Default: the architecture's usual.", "N")]
 Resize = Annotated[
@@ -71,6 +73,8 @@ def create(
     ] = False,
     epochs: Annotated[int | None, typer.Option(min=1, help="Of the training, if there is one.")] = None,
     arch: Arch = None,
+    activation: Activation = None,
+    weights_key: WeightsKey = None,
     classes: Classes = None,
     size: Size = None,
     resize: Resize = None,
@@ -101,7 +105,7 @@ def create(
     from conceptloop.app.projects.records import Project
     from conceptloop.app.projects.requests import Order
 
-    choices, found, given = _choices(context), _local(images), _local(weights) if weights else None
+    choices, found, given = _choices(context), _local(images), _model(weights)
     reading, table = _how_to_read(context)
     if dry_run:
         show_dry_run(Order(images=found, choices=choices, reading=reading, table=table), as_json=as_json)
@@ -141,6 +145,8 @@ def correct(
     fix: Annotated[bool, typer.Option("--fix", help="Take the settings that the import offered.")] = False,
     weights: Weights = None,
     arch: Arch = None,
+    activation: Activation = None,
+    weights_key: WeightsKey = None,
     classes: Classes = None,
     size: Size = None,
     resize: Resize = None,
@@ -158,7 +164,7 @@ def correct(
     from conceptloop.app.projects import service
     from conceptloop.app.projects.printing import show_import
 
-    changes, given = _choices(context), _local(weights) if weights else None
+    changes, given = _choices(context), _model(weights)
     if not (fix or given or target or changes.model_fields_set):
         raise Refusal("Name a setting to change, or pass --fix.")
     with transaction() as db:
@@ -280,6 +286,13 @@ def _local(path: Path) -> "Source":
     if not path.exists():
         raise Refusal(f"There is no file or folder {path}.")
     return Source(path=str(path.absolute()))
+
+
+def _model(path: Path | None) -> "Source | None":
+    from conceptloop.app.projects.requests import Source
+    from conceptloop.models.spec import HUB
+
+    return path and (Source(path=path.as_posix()) if str(path).startswith(HUB) else _local(path))
 
 
 def _choices(context: typer.Context) -> "Choices":

@@ -109,6 +109,12 @@ def read_again(
     return redirect(f"/projects/{project.id}")
 
 
+@router.post("/projects/{project_id}/imports/{import_id}/settings")
+def settle_ties(db: Db, user: CurrentUser, project: EngineerProject, import_id: int, choices: TypedChoices) -> Response:
+    planning.settle_ties(db, user, project, import_id, choices)
+    return redirect(f"/projects/{project.id}")
+
+
 @router.post("/projects/{project_id}/imports/{import_id}/undo")
 def undo_import(db: Db, project: EngineerProject, import_id: int, later: BackgroundTasks) -> Response:
     later.add_task(photos.undo_import(db, project, import_id).free)
@@ -166,6 +172,8 @@ def correct(
         raise Refusal("Choose the new weights.", field="weights")
     if start:  # the fields that the new model leaves empty are not stated
         choices = Choices.model_validate(choices.model_dump(exclude_none=True))
+    else:
+        choices = service.changed(db, project, choices)
     started = service.correct(db, user, project, choices, weights=given, start=start, target=target or None)
     return redirect(f"/projects/{started.project_id}")
 

@@ -15,7 +15,7 @@ from conceptloop.app.jobs.records import Job
 from conceptloop.app.projects import service
 from conceptloop.app.projects.limits import limits
 from conceptloop.app.projects.records import Import, Project
-from conceptloop.app.projects.requests import Order, Pause, Source
+from conceptloop.app.projects.requests import Choices, Order, Pause, Source
 from conceptloop.app.settings import settings
 from conceptloop.images.entries import Listing
 from conceptloop.images.kinds import TABLE_SUFFIXES
@@ -79,12 +79,7 @@ def read_again(
     pause: Pause,
 ) -> Import:
     """Replaces an import that waits at its plan, or has failed, with one that reads the same files anew."""
-    lock(db, project)
-    last = service.imports_of(db, project)[0]
-    if last.id != import_id or last.report or last.job.active:
-        raise Conflict(
-            "This plan has been changed or started meanwhile. Reload the page to see where it stands."
-        )
+    last = _unfinished(db, project, import_id)
     if not (last.order.images.path or last.order.images.upload):
         raise Conflict("These images are in the project already, with their classes.")
     service.check_host_access(user, None, table)
@@ -92,6 +87,25 @@ def read_again(
     if table and reading.labels == last.order.reading.labels:  # that answer was about the files before
         reading = replace(reading, labels=None)
     order = replace(last.order, reading=reading, table=table or last.order.table, pause=pause)
+    return _replace(db, project, last, order)
+
+
+def settle_ties(db: Session, user: User, project: Project, import_id: int, answers: Choices) -> Import:
+    """Goes on with an import whose weights left a choice open."""
+    last = _unfinished(db, project, import_id)
+    service.check_host_access(user, answers.arch)
+    return _replace(db, project, last, replace(last.order, choices=answers.over(last.order.choices), pause="never"))
+
+
+def _unfinished(db: Session, project: Project, import_id: int) -> Import:
+    lock(db, project)
+    last = service.imports_of(db, project)[0]
+    if last.id != import_id or last.report or last.job.active:
+        raise Conflict("This import has been changed or started meanwhile. Reload the page to see where it stands.")
+    return last
+
+
+def _replace(db: Session, project: Project, last: Import, order: Order) -> Import:
     db.execute(delete(Job).where(Job.id == last.job_id))
     return service.begin(db, project, last.kind, order)
 

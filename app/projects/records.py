@@ -15,7 +15,7 @@ from conceptloop.app.projects.requests import Order
 from conceptloop.images.entries import Skipped
 from conceptloop.images.framing import Size
 from conceptloop.images.plan import Plan
-from conceptloop.models.spec import ModelSpec
+from conceptloop.models.spec import ModelSpec, Tie
 
 
 class Project(Base):
@@ -160,6 +160,7 @@ class Import(Base):
     plan: Mapped[Plan | None] = mapped_column(Json(Plan))  # None until the files have been read
     # Small JPEGs of the plan's samples, as data URLs by their paths, until the import has succeeded.
     previews: Mapped[dict[str, str] | None] = mapped_column(Json(dict[str, str]), deferred=True)
+    ties: Mapped[list[Tie] | None] = mapped_column(Json(list[Tie]))  # what the weights leave to the user
     undone: Mapped[bool] = mapped_column(default=False, server_default=false())
     report: Mapped[Report | None] = mapped_column(Json(Report))  # None until it has succeeded
     skipped: Mapped[list[Skipped]] = mapped_column(Json(list[Skipped]), default=list, deferred=True)

@@ -8,7 +8,7 @@ from conceptloop.app.projects.reports import Report, Score
 from conceptloop.app.projects.requests import Choices, Pause, Source, Start, Text
 from conceptloop.images.plan import Plan
 from conceptloop.images.questions import Reading
-from conceptloop.models.spec import ModelSpec
+from conceptloop.models.spec import ModelSpec, Tie
 
 
 class Files(BaseModel):
@@ -114,6 +114,7 @@ class ImportOut(BaseModel):
     kind: Literal["whole", "more"]
     plan: Plan | None = Field(description="How the files were read; null until they are")
     waiting: bool = Field(description="It has stopped at its plan")
+    ties: list[Tie] | None = Field(description="Settings that neither weights nor photos settle, if it failed on them")
     report: Report | None = Field(description="Null until the import has succeeded")
     undone: bool
     created_at: datetime

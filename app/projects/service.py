@@ -107,7 +107,7 @@ def present_choices(db: Session, project: Project) -> Choices:
         return imports_of(db, project)[0].order.choices
     spec = project.teacher.spec
     classes = spec.output_names or tuple(project.classes)
-    return Choices(arch=spec.arch).over(Choices.of(classes, spec.framing, spec.mean, spec.std))
+    return Choices(arch=spec.arch, activation=spec.activation).over(Choices.of(classes, spec.framing, spec.mean, spec.std))
 
 
 def is_rated(db: Session, project: Project) -> bool:
@@ -132,10 +132,14 @@ def correct(
     result is a new project beside it.
     """
     require_idle(db, project)
-    before = present_choices(db, project)
+    typed = (current_import(db, project) or imports_of(db, project)[0]).order.choices
     is_new_model = bool(weights) or start in ("pretrained", "scratch")
-    choices = changes.over(_for_another_model(project, before) if is_new_model else before)
-    check_host_access(user, choices.arch if choices.arch != before.arch else None, weights)
+    if is_new_model:
+        typed = _for_another_model(project, typed)
+    elif project.ready:
+        typed = Choices(weights_key=None).over(typed)  # only those weights were stored
+    choices = changes.over(typed)
+    check_host_access(user, choices.arch if choices.arch != typed.arch else None, weights)
     if project.ready:
         stored = Source(project_id=project.id)
         order = Order(images=stored, weights=stored, choices=choices, extract=extract)
@@ -155,11 +159,21 @@ def correct(
     return begin(db, project, "whole", order)
 
 
-def _for_another_model(project: Project, before: Choices) -> Choices:
-    """What was found out about one model says nothing of the next. No file can name a factory, though."""
-    if before.arch and is_factory(before.arch):
-        return before
-    return Choices(window=before.window) if project.ready else Choices(arch=None).over(before)
+def _for_another_model(project: Project, typed: Choices) -> Choices:
+    """What was set for one model says nothing of the next. No file can name a factory, though."""
+    if project.ready and not is_factory(project.teacher.spec.arch):
+        return Choices(window=project.teacher.spec.framing.window)
+    factory = typed.arch if is_factory(typed.arch or "") else None
+    return Choices(arch=factory, activation=None, weights_key=None).over(typed)
+
+
+def changed(db: Session, project: Project, form: Choices) -> Choices:
+    """Of a form that showed all settings, those that the user touched. The others are still open to advice."""
+    shown, sent = present_choices(db, project).model_dump(), form.model_dump(exclude_unset=True)
+    names = {name for name, value in sent.items() if value != shown[name]}
+    if names & {"size", "resize"}:  # a size alone would say that there is no crop
+        names |= {"size", "resize"} & sent.keys()
+    return Choices.model_validate({name: sent[name] for name in names})
 
 
 def suggested_fix(db: Session, project: Project) -> Choices:
@@ -167,7 +181,7 @@ def suggested_fix(db: Session, project: Project) -> Choices:
     fix = current.report.advice.fix if current and current.report and current.report.advice else None
     if fix is None:
         raise Conflict("The import found no settings that fit better.")
-    return Choices.of(fix.classes, fix.framing, fix.mean, fix.std)
+    return Choices.model_validate(fix.changes)
 
 
 def add_photos(

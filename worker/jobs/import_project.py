@@ -24,7 +24,7 @@ from conceptloop.images.framing import Framing
 from conceptloop.images.outputs import aim, classes_for
 from conceptloop.images.questions import NONE
 from conceptloop.models.diagnosis import diagnose
-from conceptloop.models.spec import Advice
+from conceptloop.models.spec import Undecided
 from conceptloop.repair.training import train
 from conceptloop.runtime.data import Dataset, predict
 from conceptloop.worker import importing
@@ -45,23 +45,7 @@ def run(job: JobContext) -> None:
 def _import(job: JobContext, project: Project, record: Import, listing: Listing, folder: str) -> None:
     order = record.order
     job.progress(0.02, "Loading the model")
-    checkpoint = read_weights(order.weights) if order.weights else None
-    choices = complete_choices(
-        order, checkpoint, set(listing.outputs) or {each.label for each in listing.entries}
-    )
-    if listing.target:
-        listing = aim(listing, order.reading.target or listing.target, choices.classes)
-        classes = classes_for(listing.target or "")
-    elif order.reading.target not in (None, NONE):
-        raise Refusal("A target needs a table that gives several yes/no outputs for each photo.")
-    else:
-        listing = respell(listing, choices.classes or ())
-        classes = class_order(listing.entries, choices.classes, limit=limits().classes)
-    if len(classes) < 2:
-        raise Refusal(f"There must be images of two or more classes.{importing.why_none(listing.skipped)}")
-    teacher = make_teacher(order, choices, checkpoint, classes, job.device)
-    del checkpoint
-
+    listing, classes, teacher = _load_model(job, record, listing)
     read = 0.6 if order.start == "weights" else 0.15  # the share of the job
     taken = importing.take_in(
         listing,
@@ -85,22 +69,36 @@ def _import(job: JobContext, project: Project, record: Import, listing: Listing,
         data.take(rows),
         lambda share: job.progress(read + (0.97 - read) * share, "Testing the model"),
     ).argmax(1)
-    sample = [taken.images[row] for row in rows]
-    advice = (
-        _advise(job, teacher, classes, data.take(rows), sample, predicted)
-        if order.start == "weights"
-        else None
-    )
-    _save(
-        job,
-        project,
-        record,
-        teacher,
-        classes,
-        taken,
-        advice,
-        dict(zip(rows.tolist(), predicted.tolist(), strict=True)),
-    )
+    _save(job, project, record, teacher, classes, taken, dict(zip(rows.tolist(), predicted.tolist(), strict=True)))
+
+
+def _load_model(job: JobContext, record: Import, listing: Listing) -> tuple[Listing, list[str], Teacher]:
+    """With the classes, and the listing in their spelling, since the weights may name them."""
+    order = record.order
+    checkpoint = read_weights(order.weights) if order.weights else None
+    choices = complete_choices(order, checkpoint, set(listing.outputs) or {each.label for each in listing.entries})
+    if listing.target:
+        listing = aim(listing, order.reading.target or listing.target, choices.classes)
+        classes = classes_for(listing.target or "")
+    elif order.reading.target not in (None, NONE):
+        raise Refusal("A target needs a table that gives several yes/no outputs for each photo.")
+    else:
+        listing = respell(listing, choices.classes or ())
+        classes = class_order(listing.entries, choices.classes, limit=limits().classes)
+    if len(classes) < 2:
+        raise Refusal(f"There must be images of two or more classes.{importing.why_none(listing.skipped)}")
+    outputs, target = listing.outputs, listing.outputs.index(listing.target) if listing.target else None
+    try:
+        teacher = make_teacher(
+            order, choices, checkpoint, classes, job.device, entries=listing.entries, outputs=outputs, target=target
+        )
+    except Undecided as undecided:
+        with job.transaction() as db:
+            db.get_one(Import, record.id).ties = list(undecided.ties)
+        raise
+    if outputs and teacher.spec.target is None:  # a new model has only the examined output
+        listing.entries = [replace(entry, outputs=None) for entry in listing.entries]
+    return listing, classes, teacher
 
 
 @contextmanager
@@ -139,35 +137,6 @@ def _train(
     )
 
 
-def _advise(
-    job: JobContext,
-    teacher: Teacher,
-    classes: Sequence[str],
-    data: Dataset,
-    sample: Sequence[NewImage],
-    predicted: np.ndarray,
-) -> Advice | None:
-    def photo(row: int, framing: Framing) -> Photo:
-        return decode(sample[row].packed.entry.file.read(), window=framing.known_window)
-
-    def reframe(framing: Framing, rows: np.ndarray) -> np.ndarray:
-        job.progress(0.97, "Looking for settings that fit the model better")
-        if framing == teacher.spec.framing:
-            return data.pictures[rows]
-        return np.stack([photo(row, framing).picture(framing) for row in rows])
-
-    width, height = photo(0, teacher.spec.framing).image.size
-    return diagnose(
-        teacher.model,
-        teacher.spec,
-        classes,
-        data.labels,
-        predicted,
-        reframe=reframe,
-        photo_size=(height, width),
-    )
-
-
 def _save(
     job: JobContext,
     project: Project,
@@ -175,11 +144,10 @@ def _save(
     teacher: Teacher,
     classes: list[str],
     taken: Taken,
-    advice: Advice | None,
     predicted: dict[int, int],
 ) -> None:
     job.progress(0.98, "Saving")
-    order = record.order
+    order, advice = record.order, teacher.advice
     obsolete = _folders(project, but=(f"images/{job.id}", f"checkpoints/{job.id}"))
     model = store_model(project, teacher.model, teacher.spec, None)
     with job.finish() as db:
