@@ -26,7 +26,7 @@ from conceptloop.images.decode import Trait
 from conceptloop.images.entries import Entry, Listing, Skipped, plural, some
 from conceptloop.images.framing import Framing, Window
 from conceptloop.images.lookalikes import find_lookalikes, thumbnail
-from conceptloop.images.packs import Packed, pack
+from conceptloop.images.packs import Packed, Packing, pack
 from conceptloop.images.sources import File, open_path, open_zips
 from conceptloop.images.splits import Earlier, divide
 from conceptloop.runtime.data import chunks, sample_rows
@@ -153,6 +153,16 @@ def stored_listing(project: Project) -> Listing:
     return Listing(entries, outputs=list(spec.output_names), target=target)
 
 
+def store_packs(
+    entries: Sequence[Entry], framing: Framing, folder: str, progress: Callable[[float], None]
+) -> Packing:
+    def store(number: int, pictures: bytes, originals: bytes) -> None:
+        storage.put(pictures_key(f"{folder}{number}"), pictures)
+        storage.put(originals_key(f"{folder}{number}"), originals)
+
+    return pack(entries, framing, store, max_pixels=limits().pixels, progress=progress)
+
+
 def take_in(
     listing: Listing,
     classes: Sequence[str],
@@ -162,12 +172,7 @@ def take_in(
     present: Sequence[ImageRow] | None = None,
 ) -> Taken:
     """`present` are the images that these are to join."""
-
-    def store(number: int, pictures: bytes, originals: bytes) -> None:
-        storage.put(pictures_key(f"{folder}{number}"), pictures)
-        storage.put(originals_key(f"{folder}{number}"), originals)
-
-    packing = pack(listing.entries, framing, store, max_pixels=limits().pixels, progress=progress)
+    packing = store_packs(listing.entries, framing, folder, progress)
     old, hashes = present or (), [each.entry.sha256 or each.sha256 for each in packing.images]
     thumbnails = [*_thumbnails(framing, old), *(each.thumbnail for each in packing.images)]
     digests = [*(row.sha256 for row in old), *hashes]

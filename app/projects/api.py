@@ -130,7 +130,9 @@ def read_again(
 
 
 @router.post("/projects/{project_id}/imports/{import_id}/settings", status_code=202)
-def settle_ties(db: Db, user: CurrentUser, project: EngineerProject, import_id: int, settings: Choices) -> ImportOut:
+def settle_ties(
+    db: Db, user: CurrentUser, project: EngineerProject, import_id: int, settings: Choices
+) -> ImportOut:
     """Replaces an import that has failed with one that also has these settings, such as its `ties` ask for."""
     return ImportOut.model_validate(planning.settle_ties(db, user, project, import_id, settings))
 

@@ -4,62 +4,45 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from conceptloop.app.errors import Refusal
+from conceptloop.app.projects.options import (
+    Activation,
+    Arch,
+    Classes,
+    ClassLevel,
+    DryRun,
+    Encoding,
+    Exclude,
+    FileColumn,
+    GroupColumn,
+    Images,
+    Interpolation,
+    LabelColumn,
+    Labels,
+    MaskFiles,
+    Mean,
+    Name,
+    Resize,
+    Size,
+    Split,
+    SplitColumn,
+    Std,
+    Target,
+    Weights,
+    WeightsKey,
+    Window,
+    choices_of,
+    local_source,
+    model_source,
+    reading_of,
+)
 from conceptloop.app.terminal import AsJson, print_json
 
 if TYPE_CHECKING:
-    from conceptloop.app.projects.requests import Choices, Source, Start
-    from conceptloop.images.questions import Reading
+    from conceptloop.app.projects.requests import Start
 
 commands = typer.Typer()
 _PANEL = "Projects"
-
-
-def _setting(description: str, form: str) -> typer.models.OptionInfo:
-    return typer.Option(help=description, metavar=form, rich_help_panel="Model settings", show_default=False)
-
-
-def _reading(description: str, form: str) -> typer.models.OptionInfo:
-    return typer.Option(
-        help=description, metavar=form, rich_help_panel="Reading the files", show_default=False
-    )
-
-
-Name = Annotated[str, typer.Argument(help="The project's name.")]
-Images = Annotated[
-    Path, typer.Option(help="A folder or zip of class folders, or of images and a label table.")
-]
-Weights = Annotated[Path | None, typer.Option(help="A .safetensors, .pt, .pth or .ckpt file, a Hugging Face folder, or hf-hub:ID.")]
-Arch = Annotated[
-    str | None,
-    _setting("Such as resnet18, timm:resnet18 or file.py:build. Default: what the weights fit.", "ARCH"),
-]
-Activation = Annotated[str | None, _setting("In a replaced head, such as gelu. Default: what does best.", "NAME")]
-WeightsKey = Annotated[str | None, _setting("Which weights of the file, such as state_dict_ema.", "KEY")]
-Classes = Annotated[str | None, _setting("In the order of the model's outputs. Default: sorted.", "A,B")]
-Size = Annotated[str | None, _setting("The model's input, N or HxW. Default: the architecture's usual.", "N")]
-Resize = Annotated[
-    str | None, _setting("Resize the shorter side to this, then crop the centre to --size.", "N")
-]
-Interpolation = Annotated[str | None, _setting("bilinear (default) or bicubic.", "KIND")]
-Mean = Annotated[str | None, _setting("Of the normalisation. Default: the architecture's usual.", "R,G,B")]
-Std = Annotated[str | None, _setting("Likewise.", "R,G,B")]
-Window = Annotated[
-    str | None, _setting("The 16-bit values for black and white. Default: from the images.", "LOW,HIGH")
-]
-Labels = Annotated[str | None, _reading("The table that has the labels, or “folders”.", "FILE")]
-FileColumn = Annotated[str | None, _reading("The table's column of files, by heading or number.", "C")]
-LabelColumn = Annotated[str | None, _reading("Its column of classes, or several 0/1 columns: a,b,c.", "C")]
-SplitColumn = Annotated[str | None, _reading("Its column of splits, or “none”.", "C")]
-GroupColumn = Annotated[str | None, _reading("Its column of groups that share a split, or “none”.", "C")]
-Split = Annotated[
-    list[str] | None, _reading("What a folder or a cell stands for: 0=train,1=val.", "NAME=SPLIT")
-]
-ClassLevel = Annotated[str | None, _reading("How deep the class folders lie, from 1.", "N")]
-MaskFiles = Annotated[str | None, _reading("skip or keep the files that look like masks.", "WHAT")]
-Encoding = Annotated[str | None, _reading("Of a table that is not UTF-8. Default: cp1252.", "NAME")]
-Exclude = Annotated[list[str] | None, _reading("Leave out the files and folders that match.", "GLOB")]
-Target = Annotated[str | None, _reading("The one of several yes/no outputs to examine.", "OUTPUT")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Print how the files are read, and stop.")]
+_local, _choices = local_source, choices_of
 
 
 @commands.command(rich_help_panel="The loop")
@@ -105,8 +88,8 @@ def create(
     from conceptloop.app.projects.records import Project
     from conceptloop.app.projects.requests import Order
 
-    choices, found, given = _choices(context), _local(images), _model(weights)
-    reading, table = _how_to_read(context)
+    choices, found, given = choices_of(context), local_source(images), model_source(weights)
+    reading, table = reading_of(context)
     if dry_run:
         show_dry_run(Order(images=found, choices=choices, reading=reading, table=table), as_json=as_json)
         return
@@ -164,7 +147,7 @@ def correct(
     from conceptloop.app.projects import service
     from conceptloop.app.projects.printing import show_import
 
-    changes, given = _choices(context), _model(weights)
+    changes, given = choices_of(context), model_source(weights)
     if not (fix or given or target or changes.model_fields_set):
         raise Refusal("Name a setting to change, or pass --fix.")
     with transaction() as db:
@@ -210,7 +193,7 @@ def add(
     from conceptloop.app.projects.printing import follow, show_dry_run, show_import
     from conceptloop.app.projects.requests import Order
 
-    found, (reading, table) = _local(images), _how_to_read(context)
+    found, (reading, table) = local_source(images), reading_of(context)
     if dry_run:
         with transaction() as db:
             project = service.find_project(db, name)
@@ -278,51 +261,3 @@ def delete(name: Name, yes: Annotated[bool, typer.Option("--yes", help="Do not a
     with transaction() as db:
         leftovers = service.delete_project(db, service.find_project(db, name))
     leftovers.free()
-
-
-def _local(path: Path) -> "Source":
-    from conceptloop.app.projects.requests import Source
-
-    if not path.exists():
-        raise Refusal(f"There is no file or folder {path}.")
-    return Source(path=str(path.absolute()))
-
-
-def _model(path: Path | None) -> "Source | None":
-    from conceptloop.app.projects.requests import Source
-    from conceptloop.models.spec import HUB
-
-    return path and (Source(path=path.as_posix()) if str(path).startswith(HUB) else _local(path))
-
-
-def _choices(context: typer.Context) -> "Choices":
-    """The options that are model settings."""
-    from conceptloop.app.projects.typed import parse_choices
-    from conceptloop.models.spec import is_factory
-
-    typed = dict(context.params)
-    if is_factory(typed["arch"] or ""):  # the worker has another working directory
-        file, _, function = typed["arch"].rpartition(":")
-        typed["arch"] = f"{_local(Path(file).expanduser()).path}:{function}"
-    return parse_choices(typed)
-
-
-def _how_to_read(context: typer.Context) -> tuple["Reading", "Source | None"]:
-    """The options on reading the files, and the table that `--labels` names if it is not among them."""
-    from conceptloop.app.projects.typed import parse_reading
-    from conceptloop.images.questions import SPLIT
-
-    typed, table = dict(context.params), None
-    typed["exclude"] = "\n".join(typed["exclude"] or ())
-    for pair in filter(None, ",".join(typed["split"] or ()).split(",")):
-        name, _, split = pair.rpartition("=")
-        if not name:
-            raise Refusal(f"The split “{pair}” cannot be used: give a name and its split, as 0=train.")
-        typed[SPLIT + name.strip()] = split.strip()
-    if typed["labels"] and (path := Path(typed["labels"]).absolute()).is_file():
-        folder = Path(typed["images"]).absolute()
-        is_inside = path.is_relative_to(folder) and path != folder and ".." not in path.parts
-        typed["labels"], table = (
-            (path.relative_to(folder).as_posix(), None) if is_inside else (None, _local(path))
-        )
-    return parse_reading(typed), table

@@ -110,7 +110,9 @@ def read_again(
 
 
 @router.post("/projects/{project_id}/imports/{import_id}/settings")
-def settle_ties(db: Db, user: CurrentUser, project: EngineerProject, import_id: int, choices: TypedChoices) -> Response:
+def settle_ties(
+    db: Db, user: CurrentUser, project: EngineerProject, import_id: int, choices: TypedChoices
+) -> Response:
     planning.settle_ties(db, user, project, import_id, choices)
     return redirect(f"/projects/{project.id}")
 

@@ -94,14 +94,18 @@ def settle_ties(db: Session, user: User, project: Project, import_id: int, answe
     """Goes on with an import whose weights left a choice open."""
     last = _unfinished(db, project, import_id)
     service.check_host_access(user, answers.arch)
-    return _replace(db, project, last, replace(last.order, choices=answers.over(last.order.choices), pause="never"))
+    return _replace(
+        db, project, last, replace(last.order, choices=answers.over(last.order.choices), pause="never")
+    )
 
 
 def _unfinished(db: Session, project: Project, import_id: int) -> Import:
     lock(db, project)
     last = service.imports_of(db, project)[0]
     if last.id != import_id or last.report or last.job.active:
-        raise Conflict("This import has been changed or started meanwhile. Reload the page to see where it stands.")
+        raise Conflict(
+            "This import has been changed or started meanwhile. Reload the page to see where it stands."
+        )
     return last
 
 

@@ -114,7 +114,9 @@ class ImportOut(BaseModel):
     kind: Literal["whole", "more"]
     plan: Plan | None = Field(description="How the files were read; null until they are")
     waiting: bool = Field(description="It has stopped at its plan")
-    ties: list[Tie] | None = Field(description="Settings that neither weights nor photos settle, if it failed on them")
+    ties: list[Tie] | None = Field(
+        description="Settings that neither weights nor photos settle, if it failed on them"
+    )
     report: Report | None = Field(description="Null until the import has succeeded")
     undone: bool
     created_at: datetime

@@ -107,7 +107,9 @@ def present_choices(db: Session, project: Project) -> Choices:
         return imports_of(db, project)[0].order.choices
     spec = project.teacher.spec
     classes = spec.output_names or tuple(project.classes)
-    return Choices(arch=spec.arch, activation=spec.activation).over(Choices.of(classes, spec.framing, spec.mean, spec.std))
+    return Choices(arch=spec.arch, activation=spec.activation).over(
+        Choices.of(classes, spec.framing, spec.mean, spec.std)
+    )
 
 
 def is_rated(db: Session, project: Project) -> bool:

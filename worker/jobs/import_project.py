@@ -18,12 +18,9 @@ from conceptloop.app.projects.records import Image, Import, Model, Project, Uplo
 from conceptloop.app.projects.requests import Order, Source
 from conceptloop.app.review.service import start_extraction
 from conceptloop.images.classes import class_order, respell
-from conceptloop.images.decode import Photo, decode
 from conceptloop.images.entries import Listing
-from conceptloop.images.framing import Framing
 from conceptloop.images.outputs import aim, classes_for
 from conceptloop.images.questions import NONE
-from conceptloop.models.diagnosis import diagnose
 from conceptloop.models.spec import Undecided
 from conceptloop.repair.training import train
 from conceptloop.runtime.data import Dataset, predict
@@ -69,14 +66,24 @@ def _import(job: JobContext, project: Project, record: Import, listing: Listing,
         data.take(rows),
         lambda share: job.progress(read + (0.97 - read) * share, "Testing the model"),
     ).argmax(1)
-    _save(job, project, record, teacher, classes, taken, dict(zip(rows.tolist(), predicted.tolist(), strict=True)))
+    _save(
+        job,
+        project,
+        record,
+        teacher,
+        classes,
+        taken,
+        dict(zip(rows.tolist(), predicted.tolist(), strict=True)),
+    )
 
 
 def _load_model(job: JobContext, record: Import, listing: Listing) -> tuple[Listing, list[str], Teacher]:
     """With the classes, and the listing in their spelling, since the weights may name them."""
     order = record.order
     checkpoint = read_weights(order.weights) if order.weights else None
-    choices = complete_choices(order, checkpoint, set(listing.outputs) or {each.label for each in listing.entries})
+    choices = complete_choices(
+        order, checkpoint, set(listing.outputs) or {each.label for each in listing.entries}
+    )
     if listing.target:
         listing = aim(listing, order.reading.target or listing.target, choices.classes)
         classes = classes_for(listing.target or "")
@@ -90,7 +97,14 @@ def _load_model(job: JobContext, record: Import, listing: Listing) -> tuple[List
     outputs, target = listing.outputs, listing.outputs.index(listing.target) if listing.target else None
     try:
         teacher = make_teacher(
-            order, choices, checkpoint, classes, job.device, entries=listing.entries, outputs=outputs, target=target
+            order,
+            choices,
+            checkpoint,
+            classes,
+            job.device,
+            entries=listing.entries,
+            outputs=outputs,
+            target=target,
         )
     except Undecided as undecided:
         with job.transaction() as db:
