@@ -133,7 +133,7 @@ def read_again(
 def settle_ties(
     db: Db, user: CurrentUser, project: EngineerProject, import_id: int, settings: Choices
 ) -> ImportOut:
-    """Replaces an import that has failed with one that also has these settings, such as its `ties` ask for."""
+    """Replaces an import that has failed with one that also has these settings, as its `ties` ask."""
     return ImportOut.model_validate(planning.settle_ties(db, user, project, import_id, settings))
 
 

@@ -17,6 +17,7 @@ from conceptloop.app.projects.options import (
     Images,
     Interpolation,
     LabelColumn,
+    LabelFrom,
     Labels,
     MaskFiles,
     Mean,
@@ -172,7 +173,7 @@ def add(
     challenge: Annotated[
         bool, typer.Option("--challenge", help="Hard photos: nothing trains on them or chooses by them.")
     ] = False,
-    label_from: Annotated[str | None, _reading("all or files, if they contradict --label.", "WHICH")] = None,
+    label_from: LabelFrom = None,
     labels: Labels = None,
     file_column: FileColumn = None,
     label_column: LabelColumn = None,

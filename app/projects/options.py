@@ -49,6 +49,7 @@ Std = Annotated[str | None, _setting("Likewise.", "R,G,B")]
 Window = Annotated[
     str | None, _setting("The 16-bit values for black and white. Default: from the images.", "LOW,HIGH")
 ]
+LabelFrom = Annotated[str | None, _reading("all or files, if they contradict --label.", "WHICH")]
 Labels = Annotated[str | None, _reading("The table that has the labels, or “folders”.", "FILE")]
 FileColumn = Annotated[str | None, _reading("The table's column of files, by heading or number.", "C")]
 LabelColumn = Annotated[str | None, _reading("Its column of classes, or several 0/1 columns: a,b,c.", "C")]

@@ -15,8 +15,8 @@ from conceptloop.app.projects.reports import Score
 from conceptloop.app.projects.service import Leftovers
 from conceptloop.app.review.gallery import mask_all
 from conceptloop.app.review.service import newest_extraction
+from conceptloop.app.runs.held_out import needs_lookalikes
 from conceptloop.images.entries import SPLITS, some
-from conceptloop.thresholds import THRESHOLDS
 
 Cell = tuple[str, int, int | None, bool]  # split, label, prediction, look-alike
 
@@ -92,7 +92,7 @@ def _score(cells: dict[Cell, int], splits: Sequence[str]) -> Score | None:
     unlike = Counter[int]()
     for (_, label, said, alike), count in held.items():
         unlike[label] += count * (said is not None and not alike)
-    held = {cell: count for cell, count in held.items() if not cell[3] or unlike[cell[1]] < THRESHOLDS.fewest}
+    held = {cell: count for cell, count in held.items() if not cell[3] or needs_lookalikes(unlike[cell[1]])}
     totals, seen, confusion = Counter[int](), Counter[int](), Counter[tuple[int, int]]()
     for (_, label, said, _), count in held.items():
         totals[label] += count

@@ -170,7 +170,7 @@ def _for_another_model(project: Project, typed: Choices) -> Choices:
 
 
 def changed(db: Session, project: Project, form: Choices) -> Choices:
-    """Of a form that showed all settings, those that the user touched. The others are still open to advice."""
+    """Of a form that showed all settings, those that the user touched. The others stay open to advice."""
     shown, sent = present_choices(db, project).model_dump(), form.model_dump(exclude_unset=True)
     names = {name for name, value in sent.items() if value != shown[name]}
     if names & {"size", "resize"}:  # a size alone would say that there is no crop
