@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import zipfile
 from contextlib import closing
+from operator import itemgetter
 from pathlib import Path
 
 import psycopg
@@ -20,6 +21,14 @@ from tests.support.homes import using
 
 ZIP = Path(__file__).with_name("busy-home.zip")
 WAITING = ["retrain", "try_image", "export_masks", "keep", "point", "add_photos", "split", "merge", "extract"]
+
+ON_PURPOSE = {
+    r"1/(review.concepts|agreement.decisions)\[[34]\]\.(revealed|answer|votes)": "parts inherit answers",
+    r"reviewers\[1\].answered": "the same",
+    r"\.validation$": "it is not shown once a threshold is set, since it was measured without",
+    r"results.headline$": "each flag has its own, in `flags`",
+    r"1/imports$|2/review.coming$": "the waiting jobs were queued after the answers were taken",
+}
 
 
 @pytest.fixture(params=["home", "backup"])
@@ -45,6 +54,10 @@ def released(request, homes, cli, tmp_path, monkeypatch):
 
 def differences(old, new, place):
     """New keys and new wording are free. Numbers, names, flags and files' hashes are not."""
+    if any(re.search(pattern, place) for pattern in ON_PURPOSE):
+        return
+    if place.endswith(".groups"):  # their order is free
+        old, new = (sorted(groups, key=itemgetter("label", "edit")) for groups in (old, new))
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in old.items():
             yield from differences(value, new.get(key, "<missing>"), f"{place}.{key}")
@@ -72,11 +85,12 @@ def test_it_opens_whole_and_answers_as_it_did(released):
 
     engineer = client_of()
     answers = json.loads((released / "answers.json").read_text()).items()
-    assert [
+    changed = [
         difference
         for address, answer in answers
         for difference in differences(answer, answer_of(engineer.get(address)), address)
-    ] == []
+    ]
+    assert not changed, "\n".join(changed)
 
 
 @pytest.mark.parametrize("released", ["home"], indirect=True)
