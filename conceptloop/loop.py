@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from conceptloop.check.checking import Checked, check
+from conceptloop.check.checking import PICTURES, Checked, check
 from conceptloop.check.splits import Splits
 from conceptloop.progress import Progress, silent, stage
 from conceptloop.ratings.guidance import Guidance
@@ -11,14 +11,13 @@ from conceptloop.ratings.ias import ias
 from conceptloop.ratings.plan import Plan
 from conceptloop.reliance.importance import importance
 from conceptloop.repair.options import Options
-from conceptloop.repair.retraining import Repaired, repair
+from conceptloop.repair.retraining import Repaired, pictures_trained, repair
 from conceptloop.repair.training import OnEpoch, ignore_epoch
 from conceptloop.runtime.classifier import Classifier
 from conceptloop.runtime.data import Dataset
 
 Steps = Callable[[str], Progress]  # gives the progress of the whole, while the named step is under way
 
-_TRAINING = 0.8  # of the progress
 _SCORED = 256  # pictures on which both models' importance is measured
 
 
@@ -45,18 +44,22 @@ def retrain(
 ) -> tuple[Repaired, Assessment]:
     """Repairs `student` in place, checks it and scores its IAS."""
     plan = Plan.of(splits.train, guidance)
+    # In forward passes. The check's are in full precision, on both models, and with a control.
+    training = 3 * pictures_trained(splits.train, options)
+    checking = 4 * min(len(splits.test), PICTURES) * (1 + min(len(guidance.flagged), 3)) + 8 * _SCORED
+    share = training / (training + checking)
     repaired = repair(
         *(teacher, student, splits.train, splits.val, guidance, options),
         plan=plan,
         resume=resume,
         on_epoch=on_epoch,
-        progress=stage(steps("Training"), 0, _TRAINING),
+        progress=stage(steps("Training"), 0, share),
     )
     found = assess(
         *(teacher, student, splits, guidance),
         plan=plan,
         scored=scored,
-        steps=lambda name: stage(steps(name), _TRAINING, 1),
+        steps=lambda name: stage(steps(name), share, 1),
     )
     evidence = replace(found.checked.evidence, kept_old=repaired.kept_old)
     return repaired, replace(found, checked=replace(found.checked, evidence=evidence))

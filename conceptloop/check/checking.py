@@ -27,7 +27,7 @@ from conceptloop.runtime.data import Batch, Dataset, batches, sample_rows, to_by
 from conceptloop.runtime.passes import fast_passes
 from conceptloop.thresholds import THRESHOLDS
 
-_PICTURES = 1000
+PICTURES = 1000  # the most held-out ones that are checked
 _EDITED = 3000  # pictures for all edits together; but one edit is made on `_FEWEST_EDITED`, if there are such
 _FEWEST_EDITED = 120
 _WIDENED = 48
@@ -70,7 +70,7 @@ def check(
     measures the concepts that have no flag, on the student. One model given as both is run once.
     """
     classes = int(max(splits.train.labels.max(), splits.test.labels.max(initial=0))) + 1
-    rows = sample_rows(splits.test.labels, max(_PICTURES, THRESHOLDS.enough * classes))
+    rows = sample_rows(splits.test.labels, max(PICTURES, THRESHOLDS.enough * classes))
     if not len(rows):
         return Checked(Evidence(classes, [], []), [], rows)
     test, challenge, plan = splits.test.take(rows), splits.challenge, plan or Plan.of(splits.train, guidance)

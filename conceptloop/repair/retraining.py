@@ -50,9 +50,12 @@ def repair(
     plan, head_only = plan or Plan.of(train, guidance), options.setting == "head"
     method = options.method if plan.edits or plan.conditions else "core"  # with no flag, CoRe is all there is
     auto, new = method == "auto", options.setting == "new"
-    epochs = head.EPOCHS if head_only else training.epochs_for(train, _STEPS[method] * (2 if new else 1))
     rate = head.LEARNING_RATE if head_only else training.LEARNING_RATE
-    epochs, rate, strength = options.epochs or epochs, options.learning_rate or rate, options.strength
+    epochs, rate, strength = (
+        _epochs(train, replace(options, method=method)),
+        options.learning_rate or rate,
+        options.strength,
+    )
     if strength is None:
         flags = len(plan.marked if auto else guidance.flagged)
         size = _penalty_size(teacher, train) * max(1, flags) if guidance.region_ratings else 0.0
@@ -98,6 +101,20 @@ def repair(
         student.load_state_dict(teacher.state_dict())
         return Repaired(used, old, kept_old=True)
     return Repaired(used, score, kept_old=False)
+
+
+def pictures_trained(train: Dataset, options: Options) -> int:
+    """At most, and roughly. A head is trained on features, which cost about one epoch."""
+    epochs = 1 if options.setting == "head" else _epochs(train, options)
+    return epochs * training.steps_per_epoch(train) * training.BATCH
+
+
+def _epochs(train: Dataset, options: Options) -> int:
+    if options.setting == "head":
+        return options.epochs or head.EPOCHS
+    return options.epochs or training.epochs_for(
+        train, _STEPS[options.method] * (2 if options.setting == "new" else 1)
+    )
 
 
 def _penalty_size(teacher: Classifier, data: Dataset) -> float:

@@ -32,7 +32,7 @@ def on_gpu(teacher):
 
 
 def test_masks_importance_and_logits_agree_with_the_cpu(teacher, on_gpu, marked, found, monkeypatch):
-    monkeypatch.setattr(passes, "_has_bfloat16", lambda _: False)
+    monkeypatch.setattr(passes, "has_bfloat16", lambda _: False)
     expected, _ = relevance(teacher, marked[0].with_masks(found.masks))
     fit = replace(fit_concepts(on_gpu, marked[0]), segmenter=found.segmenter.to(on_gpu.device))
     scanned = scan(on_gpu, marked[0], fit)
