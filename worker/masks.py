@@ -25,6 +25,8 @@ from conceptloop.app.review.records import (
     mask_set_key,
 )
 from conceptloop.app.review.service import active_concepts
+from conceptloop.app.settings import settings
+from conceptloop.concepts.general import GeneralNetwork
 from conceptloop.concepts.segmenter import Segmenter
 from conceptloop.errors import Refusal
 from conceptloop.progress import Progress, silent, stage
@@ -43,7 +45,7 @@ _WRITERS = 8  # on S3 a write is mostly waiting
 
 @dataclass(frozen=True)
 class StoredMasks:
-    """Reads label pictures on demand and lays the concepts down, largest first, as their `values`."""
+    """Reads label pictures on demand and lays the concepts down in order, marks last, as their `values`."""
 
     project: Project
     image_ids: Sequence[int]
@@ -56,7 +58,7 @@ class StoredMasks:
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
         # One look-up per mask set gives each pixel its concept's place in the order, and the last place wins.
         places: dict[str, np.ndarray] = {}
-        laid = sorted(zip(self.concepts, self.values, strict=True), key=lambda pair: -pair[0].finding.area)
+        laid = sorted(zip(self.concepts, self.values, strict=True), key=lambda pair: pair[0].finding.on_top)
         for place, (concept, _) in enumerate(laid, 1):
             if concept.has_mask:
                 places.setdefault(concept.mask_set_id, np.zeros(256, np.uint8))[concept.value] = place
@@ -80,7 +82,7 @@ def concept_masks(
     concepts: Sequence[Concept],
     progress: Progress = silent,
 ) -> Rows:
-    """A pixel is 1 + its concept's index, or 0. Where concepts overlap, the smaller lies on top."""
+    """A pixel is 1 + its concept's index, or 0. Where concepts overlap, marks win, and then the later."""
     if len(concepts) > MAX_NUMBER:
         raise Refusal(f"At most {MAX_NUMBER} concepts can be used at once. Lift some of the earlier flags.")
     make_missing(job, project, images, concepts, progress)
@@ -122,6 +124,7 @@ def make_missing(
         if not missing:
             continue
         recipe, sources = _Recipe(job, project, mask_set), _sources_of(mask_set)
+        earlier = _relabelled(mask_set)
         size = min(_CHUNK_IMAGES, max(1, _CHUNK_PIXELS // (project.size[0] * project.size[1])))
         for start in range(0, len(missing), size):
             chunk = missing[start : start + size]
@@ -129,9 +132,11 @@ def make_missing(
                 concept_masks(job, project, chunk, sources)[np.arange(len(chunk))] > 0 if sources else None
             )
             part = stage(share, start / len(missing), (start + len(chunk)) / len(missing))
-            rows = write_masks(
-                project, mask_set, chunk, recipe.apply(load_dataset(project, chunk), inside, part)
-            )
+            masks = recipe.apply(load_dataset(project, chunk), inside, part)
+            for row, image in enumerate(chunk):
+                if image.sha256 in earlier:
+                    masks[row] = read_mask(project, mask_set.id, earlier[image.sha256])
+            rows = write_masks(project, mask_set, chunk, masks)
             with job.transaction() as db:
                 record_masks(db, rows)
 
@@ -142,6 +147,13 @@ def _missing(mask_set: MaskSet, images: Images) -> Images:
     with transaction() as db:
         have = set(db.scalars(stored.where(Mask.image_id.between(min(ids, default=0), max(ids, default=0)))))
     return [image for image in images if image.id not in have]
+
+
+def _relabelled(mask_set: MaskSet) -> dict[str, int]:
+    """By digest, the former ids of photos that got a new one. A brought mask cannot be made again."""
+    ended = select(Image.sha256, Image.id).join(Mask).where(Image.ended_by.is_not(None))
+    with transaction() as db:
+        return dict(db.execute(ended.where(Mask.mask_set_id == mask_set.id)).tuples().all())
 
 
 def _sources_of(mask_set: MaskSet) -> list[Concept]:
@@ -166,7 +178,18 @@ class _Recipe:
 
 
 def load_segmenter(project: Project, mask_set_id: str) -> Segmenter:
-    return Segmenter.from_bytes(cache.read(mask_set_key(project, mask_set_id, SEGMENTER_FILE)))
+    return Segmenter.from_bytes(
+        cache.read(mask_set_key(project, mask_set_id, SEGMENTER_FILE)), general_network()
+    )
+
+
+class _CachedPasses:
+    get, put = staticmethod(cache.recall), staticmethod(cache.remember)
+
+
+def general_network() -> GeneralNetwork:
+    """Only what somebody asked to be outlined with it ever runs it, so it may be downloaded."""
+    return GeneralNetwork(settings().general_weights, download=True, passes=_CachedPasses())
 
 
 def store_segmenter(project: Project, mask_set: MaskSet, segmenter: Segmenter) -> None:

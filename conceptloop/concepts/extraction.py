@@ -1,7 +1,7 @@
 """From a model and its pictures to concepts that a person can judge."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -60,6 +60,8 @@ def extract(
     findings = _findings(
         model, data, census, found.relevance, found.logits, concepts, top, halos, stage(progress, 0.8, 1)
     )
+    marks = fit.segmenter.concepts.tolist()
+    findings = {concept: replace(finding, mark=concept in marks) for concept, finding in findings.items()}
     findings |= find_conditions(model, data, found.logits, val)
     return Extracted(fit.segmenter, found.masks, _in_order(findings))
 

@@ -43,6 +43,12 @@ class Finding:
     surrounds: int | None  # the concept that it is a halo of
     examples: list[Example]  # best first, classes taking turns
     condition: Condition | None = None  # of a concept that has no pixels
+    mark: bool | None = None  # whether it was found as a mark or as a region; None if neither
+
+    @property
+    def on_top(self) -> bool:
+        """Where concepts overlap, a mark lies on top of a region."""
+        return self.area <= THRESHOLDS.small if self.mark is None else self.mark
 
     @property
     def rank(self) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from conceptloop.errors import Refusal
-from conceptloop.runtime.passes import Size, _has_bfloat16
+from conceptloop.runtime.passes import Size, has_bfloat16
 
 ARCHITECTURE = "vit_small_patch14_dinov2.lvd142m"
 WEIGHTS_FILE = "model.safetensors"
@@ -93,7 +93,7 @@ class GeneralNetwork:
         height, width = pictures.shape[2:]
         rows, columns = (max(1, round(side * (_TOKENS / height / width) ** 0.5)) for side in (height, width))
         size, device = (rows * _PATCH, columns * _PATCH), pictures.device
-        dtype = torch.bfloat16 if _has_bfloat16(device) else torch.float32
+        dtype = torch.bfloat16 if has_bfloat16(device) else torch.float32
         if (size, device) not in self._networks:
             self._networks[size, device] = self._load(size).to(device, dtype)
         usual = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD

@@ -53,6 +53,11 @@ class Segmenter:
         tensors = self.bias.to(device), self.concepts.to(device)
         return Segmenter(self.layers, weights, *tensors, self.within, regions and regions.to(device))
 
+    def inverted(self) -> "Segmenter":
+        """For a segmenter of one thing: 1 on everything else."""
+        regions = self.regions and replace(self.regions, concepts=1 - self.regions.concepts)
+        return replace(self, concepts=1 - self.concepts, regions=regions)
+
     def claiming(self, detector: "Segmenter", within: int) -> "Segmenter":
         """Adds a concept: the pixels with the concept `within` that the detector finds."""
         weights = [

@@ -11,19 +11,21 @@ from conceptloop.concepts.cells import agree
 from conceptloop.concepts.detector import regress
 from conceptloop.concepts.general import GeneralNetwork
 from conceptloop.concepts.layers import find_layers
+from conceptloop.concepts.outlines import AROUND, NOT, THING, UNSAID
+from conceptloop.concepts.outlines import exact as exact
+from conceptloop.concepts.refine import point
 from conceptloop.concepts.regions import Scaling, Sight
 from conceptloop.concepts.segmenter import Segmenter
 from conceptloop.errors import Refusal
+from conceptloop.reliance.census import SPECK
 from conceptloop.runtime.classifier import Classifier
 from conceptloop.runtime.data import Dataset, batches, sample_rows
 from conceptloop.runtime.passes import fast_passes
 
-# An outline is an int8 picture of these.
-UNSAID, THING, NOT, AROUND = 0, 1, -1, 2  # `AROUND` fills a box or a loop that holds the thing
-
-_MOST = 96  # outlines to learn from
+MOST_OUTLINES = 96  # to learn from
 _CELLS = 12_000  # of them all
 _PLACE_SAY = 0.6
+_THIN = 0.05  # of the picture's side, from a thing's middle to its edge: about one cell
 _SURE = 12  # in logits
 _SNAPS = 3
 _DECAY = 0.0005
@@ -31,9 +33,25 @@ _SNAP_DECAY = 0.004  # with less, the fit would learn a box's corners by heart
 _BALANCE = 0.7  # at 1 the subject weighs as much as the rest, and at 0 as much as its area
 
 
-def exact(mask: np.ndarray) -> np.ndarray:
-    """The outline of a mask that is right as it is."""
-    return np.where(mask, THING, NOT).astype(np.int8)
+def learn_thing(
+    model: Classifier,
+    data: Dataset,
+    outlines: Mapping[int, np.ndarray],
+    *,
+    general: GeneralNetwork | None = None,
+) -> Segmenter:
+    """Whatever the outlines show. What is too thin for cells is learned pixel by pixel, as a mark."""
+    depths = [_depth(outline > 0).max() for outline in outlines.values() if (outline > 0).any()]
+    if depths and np.median(depths) >= _THIN * min(data.size):
+        return learn_subject(model, data, outlines, general=general)
+    return point(model, data, {row: o.clip(min=0) if (o > 0).any() else o for row, o in outlines.items()})
+
+
+def snap_boxes(outline: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """What was `found` inside each of the outline's boxes, or the whole box if that is next to nothing."""
+    boxes, count = ndimage.label(outline == AROUND)
+    missed = np.array([0, *(ndimage.mean(found, boxes, range(1, count + 1)) < SPECK)], bool)
+    return (boxes > 0) & (found | missed[boxes])
 
 
 def learn_subject(
@@ -52,7 +70,7 @@ def learn_subject(
     rows = np.array(sorted(outlines))
     if not any((outline > 0).any() for outline in outlines.values()):
         raise Refusal("Outline the subject in at least one photo first.")
-    rows = rows[sample_rows(np.array([(outlines[row] > 0).any() for row in rows]), _MOST)]
+    rows = rows[sample_rows(np.array([(outlines[row] > 0).any() for row in rows]), MOST_OUTLINES)]
     sight, found = Sight.of(find_layers(model, data.size), general), []
     with fast_passes(model, data.size):
         for done, batch in batches(data.take(rows), model.device):
@@ -71,24 +89,27 @@ def learn_subject(
         chances = torch.where(torch.tensor(loose, device=model.device)[:, None], snapped, beliefs)
     weights, bias = _fit(points, chances, _DECAY)
     sides = torch.arange(2, device=model.device)
-    concepts = 1 - sides if outside else sides
-    return Segmenter.of_regions(scaling.regions(sight, weights * sides[:, None], bias * sides, concepts))
+    subject = Segmenter.of_regions(scaling.regions(sight, weights * sides[:, None], bias * sides, sides))
+    return subject.inverted() if outside else subject
 
 
 def _belief(outline: np.ndarray) -> np.ndarray:
     """The chance that each pixel is the thing, from the outline alone."""
     belief = np.zeros(outline.shape, np.float32)
     thing, around = outline == THING, outline == AROUND
-    if around.any():  # the deeper inside a box, the likelier
-        pieces, count = ndimage.label(around | thing)
-        depth = ndimage.distance_transform_edt(np.pad(pieces > 0, 1))[1:-1, 1:-1]
-        deepest = np.array([1, *ndimage.maximum(depth, pieces, range(1, count + 1))])
-        belief[around] = (0.3 + 0.6 * np.sqrt(depth / deepest[pieces]))[around]
-    elif thing.any() and (outline == UNSAID).any():  # the nearer to a stroke, for its length, the likelier
+    if thing.any() and (outline == UNSAID).any():  # the nearer to a stroke, for its length, the likelier
         reach = 0.6 * np.argwhere(thing).std(0).sum() + 1
         belief[:] = 0.02 + 0.9 * np.exp(-np.square(ndimage.distance_transform_edt(~thing) / reach))
+    if around.any():  # the deeper inside a box, the likelier
+        (pieces, count), depth = ndimage.label(outline > 0), _depth(outline > 0)
+        deepest = np.array([1, *ndimage.maximum(depth, pieces, range(1, count + 1))])
+        belief = np.maximum(belief, around * (0.3 + 0.6 * np.sqrt(depth / deepest[pieces])), dtype=np.float32)
     belief[thing], belief[outline == NOT] = 1, 0
     return belief
+
+
+def _depth(region: np.ndarray) -> np.ndarray:
+    return ndimage.distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
 
 
 def _fit(points: Tensor, chances: Tensor, decay: float) -> tuple[Tensor, Tensor]:

@@ -31,7 +31,7 @@ def literal_g(y):
 
 
 def test_fast_masks_and_relevance_equal_the_dense_ones(teacher, monkeypatch):
-    monkeypatch.setattr(passes, "_has_bfloat16", lambda _: False)
+    monkeypatch.setattr(passes, "has_bfloat16", lambda _: False)
     data = parts(8)
     scaler, centroids, masks, relevance = dense.dense_eclad(teacher, data, LAYERS, 6)
     segmenter = dense.as_segmenter(teacher, data, LAYERS, scaler, centroids)
@@ -56,7 +56,7 @@ def test_labels_are_those_of_plainly_upsampled_scores_at_any_size_and_strides(he
 def test_importance_in_bfloat16_is_close_to_that_in_float32(teacher, marked, found, monkeypatch):
     data, scores = marked[0].with_masks(found.masks).sample(48), []
     for reduced in (True, False):
-        monkeypatch.setattr(passes, "_has_bfloat16", lambda _, reduced=reduced: reduced)
+        monkeypatch.setattr(passes, "has_bfloat16", lambda _, reduced=reduced: reduced)
         scores.append(importance(teacher, data))
     assert scores[0] != scores[1]
     assert scores[0] == pytest.approx(scores[1], abs=0.02)

@@ -16,7 +16,14 @@ from conceptloop.worker import conditions
 from conceptloop.worker.concepts import Bench, add_concepts, draw_changes, draw_sample, new_concepts
 from conceptloop.worker.context import JobContext
 from conceptloop.worker.loading import project_images
-from conceptloop.worker.masks import Images, StoredMasks, record_masks, store_segmenter, write_masks
+from conceptloop.worker.masks import (
+    Images,
+    StoredMasks,
+    general_network,
+    record_masks,
+    store_segmenter,
+    write_masks,
+)
 
 _MATCH_OVERLAP = 0.5  # intersection over union; above a half, no second concept can match as well
 _MATCH_IMAGES = 200
@@ -66,7 +73,11 @@ def _find_concepts(bench: Bench) -> tuple[Images, Dataset]:
         val = project_images(db, job.project_id, split="val")
     data = bench.data(images)
     progress = bench.step(0.02, 0.9, "Finding concepts, and trying what each does")
-    found = extract(bench.model, data, val=bench.data(val), count=bench.extraction.count, progress=progress)
+    general = general_network() if bench.extraction.general else None
+    if general:
+        general.weights()  # a failed download is told before the work
+    count = bench.extraction.count
+    found = extract(bench.model, data, val=bench.data(val), count=count, general=general, progress=progress)
 
     job.progress(0.9, "Saving the concepts")
     mask_set = MaskSet.new(bench.extraction.id, "extract", [])
@@ -77,8 +88,8 @@ def _find_concepts(bench: Bench) -> tuple[Images, Dataset]:
     _carry_names(bench, concepts, images, found.masks)
     with job.transaction() as db:
         lock(db, db.get_one(Project, job.project_id))
-        add_concepts(db, bench, *conditions.new_condition_concepts(bench, images, found.findings))
         add_concepts(db, bench, mask_set, concepts)
+        add_concepts(db, bench, *conditions.new_condition_concepts(bench, images, found.findings))
         record_masks(db, rows)
         extraction = db.get_one(Extraction, bench.extraction.id)
         extraction.ready, extraction.sample = True, [image.id for image in images]
