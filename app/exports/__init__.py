@@ -1,1 +1,1 @@
-"""What users take home: weights, ONNX, masks, ratings and results."""
+"""What users take home: models, masks, ratings, results and predictions."""

@@ -17,54 +17,91 @@ def _file(description: str, form: str = "FILE") -> typer.models.OptionInfo:
 def export(
     name: Annotated[str, typer.Argument(help="The project's name.")],
     run: Annotated[
-        int | None, typer.Option(metavar="ID", help="Default: the best run of the newest round.")
+        int | None, typer.Option(metavar="ID", help="Default: the best run, unless it harmed the model.")
     ] = None,
-    weights: Annotated[Path | None, _file("The student, as safetensors.")] = None,
-    onnx: Annotated[Path | None, _file("The student, as ONNX with a free batch size.")] = None,
+    imported: Annotated[
+        bool, typer.Option("--imported", help="The model that the project began with, in place of a run's.")
+    ] = False,
+    weights: Annotated[Path | None, _file("The model, as safetensors.")] = None,
+    onnx: Annotated[Path | None, _file("The model, as ONNX with a free batch size.")] = None,
+    transformers: Annotated[Path | None, _file("The model, as a folder for from_pretrained.", "DIR")] = None,
     masks: Annotated[Path | None, _file("A palette PNG of concept ids for each image.", "DIR")] = None,
     report: Annotated[Path | None, _file("The run's report, as one HTML file.")] = None,
     ratings: Annotated[Path | None, _file("Every rating, as .csv or .json.")] = None,
     results: Annotated[Path | None, _file("The run's figures, as .csv or .json.")] = None,
+    predictions: Annotated[
+        Path | None, _file("Both models' answer for every photo, as .csv or .json.")
+    ] = None,
+    held_out: Annotated[Path | None, _file("The photos that no model may train on, as CSV.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a repaired model, its report, the masks or the ratings to files."""
+    """Write a model, its report, its predictions, the masks or the ratings to files."""
+    from conceptloop.app.gate.service import held_out_csv
+
     from conceptloop.app.database import transaction
     from conceptloop.app.exports import files, service, tables
     from conceptloop.app.projects.service import find_project
 
-    asked = [path for path in (weights, onnx, masks, report, ratings, results) if path]
+    of_model = weights, onnx, transformers, report, results, predictions
+    asked = [path for path in (*of_model, masks, ratings, held_out) if path]
     if not asked:
-        raise Refusal("Say what to export: --weights, --onnx, --masks, --report, --ratings or --results.")
+        raise Refusal(
+            "Say what to export: --weights, --onnx, --transformers, --masks, --report, --ratings, --results, "
+            "--predictions or --held-out."
+        )
+    if imported and run is not None:
+        raise Refusal("Give either --run or --imported.")
     contents: dict[Path, bytes] = {}
+    jobs = {}
     with transaction() as db:
         project = find_project(db, name)
-        chosen = service.chosen_run(db, project, run) if run or weights or onnx or report or results else None
-        if chosen and weights:
-            contents[weights] = service.weights(chosen, weights.name)
+        subject = service.chosen(db, project, run, imported=imported) if run or any(of_model) else None
+        chosen = subject.run if subject else None
+        if (report or results) and not chosen:
+            raise Refusal("Only a run has results. Retrain first, or audit the model: conceptloop check.")
+        if subject and weights:
+            contents[weights] = service.weights(subject, weights.name)
+        if subject and transformers:
+            contents |= {
+                transformers / file: data for file, data in service.transformers_files(subject).items()
+            }
         if chosen and report:
             from conceptloop.app.runs.report import report_html  # it brings the web framework with it
 
             contents[report] = report_html(chosen).encode()
         if chosen and results:
-            contents[results] = files.table(results, tables.ResultRow, tables.result_rows(project, chosen))
+            contents[results] = tables.as_file(
+                results.name, tables.ResultRow, tables.result_rows(project, chosen)
+            )
         if ratings:
-            contents[ratings] = files.table(ratings, tables.RatingRow, tables.rating_rows(db, project))
-        onnx_job = service.start_onnx(db, chosen, onnx.name) if chosen and onnx else None
+            contents[ratings] = tables.as_file(
+                ratings.name, tables.RatingRow, tables.rating_rows(db, project)
+            )
+        if held_out:
+            contents[held_out] = held_out_csv(db, project)
+        if subject and onnx:
+            jobs[onnx] = service.start_onnx(db, subject, onnx.name)
+        if subject and predictions:
+            jobs[predictions] = service.start_predictions(db, subject, tables.form_of(predictions.name))
         masks_job = service.start_masks(db, project) if masks else None
-        verdict = files.verdict_line(project, chosen) if chosen else None
+        verdict = files.verdict_line(subject) if subject else None
     for path, content in contents.items():
         files.write(path, [content])
-    if onnx and onnx_job:
-        files.write(onnx, files.made_by(onnx_job))
+    for path, job in jobs.items():
+        files.write(path, files.made_by(job))
     if masks and masks_job:
         files.unpack(masks, files.made_by(masks_job))
     say(f"Wrote {', '.join(map(str, asked))}.")
     if weights or onnx:
         say("The model's metadata has its classes, its preprocessing and, as “usage”, a script for it.")
+    if subject and transformers and subject.threshold != 0.5:
+        say(
+            f"transformers knows no threshold. The model was judged at {subject.threshold:g}: apply it yourself."
+        )
     if as_json:
         print_json(
             {
-                "run": chosen and chosen.id,
+                "run": chosen and chosen.number,
                 "verdict": chosen and chosen.verdict,
                 "files": list(map(str, asked)),
             }

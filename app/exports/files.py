@@ -2,26 +2,20 @@
 
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from conceptloop.app import storage
-from conceptloop.app.exports import tables
+from conceptloop.app.exports.service import Subject
 from conceptloop.app.jobs.records import Job
 from conceptloop.app.jobs.waiting import wait
-from conceptloop.app.projects.records import Project
-from conceptloop.app.runs.records import Run
 from conceptloop.app.runs.results import results
 
 
-def verdict_line(project: Project, run: Run) -> str:
-    return f"Run {run.id}: {run.verdict}. {results(project, run).sentence}"
-
-
-def table(path: Path, shape: type[BaseModel], rows: Sequence[BaseModel]) -> bytes:
-    return (tables.as_json if path.suffix.lower() == ".json" else tables.as_csv)(shape, rows)
+def verdict_line(subject: Subject) -> str:
+    if run := subject.run:
+        return f"{run.title}: {run.verdict}. {results(subject.project, run).sentence}"
+    return "This is the model that the project began with. It has not been repaired."
 
 
 def made_by(job: Job) -> Iterator[bytes]:
