@@ -141,7 +141,7 @@ def load_version(project: Project, source: Source, choices: Choices, device: str
 
 
 def _task_of(project: Project, typed: Sequence[str] | None, stated: Sequence[str]) -> _Task:
-    """With the project's classes, or its several outputs, in the order that the user or the file gives."""
+    """With the project's classes in the order that the user or the file gives."""
     spec = project.teacher.spec
     ours = {folded(name): name for name in spec.output_names or project.classes}
     names = [ours.get(folded(name), name) for name in typed or stated]
@@ -152,7 +152,11 @@ def _task_of(project: Project, typed: Sequence[str] | None, stated: Sequence[str
     entries = stored_listing(project).entries
     if spec.target is None:
         return _Task(names, entries)
-    return _Task(project.classes, entries, names, names.index(spec.output_names[spec.target]))
+    if tuple(names) != spec.output_names:
+        raise Refusal(
+            f"The model must have its outputs in the project's order: {some(list(spec.output_names), 20)}."
+        )
+    return _Task(project.classes, entries, names, spec.target)
 
 
 def _load(

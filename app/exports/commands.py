@@ -36,10 +36,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a model, its report, its predictions, the masks or the ratings to files."""
-    from conceptloop.app.gate.service import held_out_csv
-
     from conceptloop.app.database import transaction
     from conceptloop.app.exports import files, service, tables
+    from conceptloop.app.gate.service import held_out_csv
     from conceptloop.app.projects.service import find_project
 
     of_model = weights, onnx, transformers, report, results, predictions
@@ -55,10 +54,14 @@ def export(
     jobs = {}
     with transaction() as db:
         project = find_project(db, name)
-        subject = service.chosen(db, project, run, imported=imported) if run or any(of_model) else None
+        audit = files.newest_audit(db, project) if report and run is None else None
+        wanted = any(path for path in of_model if not (audit and path is report))
+        subject = service.chosen(db, project, run, imported=imported) if run or wanted else None
         chosen = subject.run if subject else None
-        if (report or results) and not chosen:
+        if not chosen and (results or (report and not audit)):
             raise Refusal("Only a run has results. Retrain first, or audit the model: conceptloop check.")
+        if report and audit:
+            contents[report] = audit
         if subject and weights:
             contents[weights] = service.weights(subject, weights.name)
         if subject and transformers:
@@ -95,9 +98,7 @@ def export(
     if weights or onnx:
         say("The model's metadata has its classes, its preprocessing and, as “usage”, a script for it.")
     if subject and transformers and subject.threshold != 0.5:
-        say(
-            f"transformers knows no threshold. The model was judged at {subject.threshold:g}: apply it yourself."
-        )
+        say(f"transformers knows no threshold, so apply this model's yourself: {subject.threshold:g}.")
     if as_json:
         print_json(
             {

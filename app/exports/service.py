@@ -6,7 +6,6 @@ import zipfile
 from dataclasses import dataclass
 from typing import Any
 
-from conceptloop.app.runs.judging import threshold_of
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
@@ -19,6 +18,7 @@ from conceptloop.app.jobs.records import Job
 from conceptloop.app.projects.records import Image, Model, Project
 from conceptloop.app.projects.service import current_import
 from conceptloop.app.review.service import active_concepts, require_extraction
+from conceptloop.app.runs.judging import threshold_of
 from conceptloop.app.runs.records import Run
 from conceptloop.app.runs.service import finished_run, list_runs, require_best_run
 from conceptloop.models import usage

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import zipfile
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ from conceptloop.synthetic import write_parts
 from tests.support.clients import client_of, run_jobs
 from tests.support.files import encoded, noise, read_folder
 from tests.support.projects import fit, import_project, users_batch
+from tests.support.user import tiny
 
 NAME = '=HYPERLINK("x")'
 
@@ -115,8 +117,13 @@ def test_exported_weights_come_back_with_all_their_settings(repaired, cli, user_
             Framing(size=(16, 16), grey=True, window=(10, 4095)),
             noise(0, (40, 50))[..., 0].astype(np.uint16) * 16,
         ),
+        (Framing(size=(16, 16), resize=19, squash=True), noise(0, (40, 50))),
+        (
+            Framing(size=(16, 16), resize=19, interpolation="bicubic", convention="transformers"),
+            noise(0, (40, 50)),
+        ),
     ],
-    ids=["cropped", "16-bit"],
+    ids=["cropped", "16-bit", "squashed", "as in transformers"],
 )
 def test_the_script_prepares_a_photo_as_the_import_does(framing, photo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -188,12 +195,99 @@ def test_ratings_and_results_are_tables_in_which_text_stays_text(repaired, cli, 
         assert any(f"'{NAME}" in row for row in cells)
 
 
+def exported_rows(cli, option, path, *more):
+    done = cli("export", "parts", option, path, *more)
+    assert done.status == 0, done.err
+    if path.suffix == ".json":
+        return json.loads(path.read_text())
+    return list(csv.DictReader(io.StringIO(path.read_text("utf-8-sig"))))
+
+
+def test_results_name_the_concept_of_each_row_and_the_status_of_each_flag(after_run, cli, tmp_path):
+    rows = exported_rows(cli, "--results", tmp_path / "results.json")
+    (flag,) = after_run.get("/api/projects/1/runs/1/results").json()["flags"]
+    edited = [row for row in rows if row["edit"] not in ("", "untouched")]
+    (reliance,) = (row for row in rows if row["measure"] == "reliance")
+    assert {"erased", "added"} <= {row["edit"] for row in edited}
+    for row in (reliance, *edited):
+        assert (row["concept"], row["concept_name"], row["status"]) == (
+            flag["id"],
+            "red mark",
+            flag["status"],
+        )
+    assert (reliance["teacher"], reliance["student"]) == (flag["before"]["value"], flag["after"]["value"])
+
+
+def test_predictions_have_both_models_answers_at_the_runs_threshold(repaired, cli, user_files, tmp_path):
+    cli("export", "parts", "--run", 1, "--weights", tmp_path / "student")
+    batch, labels = users_batch(user_files.images)
+    cli("export", "parts", "--imported", "--weights", tmp_path / "teacher")
+    chances = {}
+    for role in ("teacher", "student"):
+        network = plain_network()
+        network.load_state_dict(load_file(tmp_path / role))
+        chances[role] = network(batch).softmax(1)[:, 1].detach().numpy()
+    thresholds = {"teacher": 0.5, "student": float(np.sort(chances["student"])[19:21].mean())}
+    with transaction() as db:
+        db.get(Run, 1).threshold = thresholds["student"]
+    rows = exported_rows(cli, "--predictions", tmp_path / "p.json", "--run", 1)
+    rows.sort(key=lambda row: row["file"])
+    assert [row["label"] == "good" for row in rows] == labels.bool().tolist()
+    for role, good in chances.items():
+        said = good >= thresholds[role]
+        assert [row[role] == "good" for row in rows] == said.tolist()
+        assert np.allclose(
+            [row[f"{role}_probability"] for row in rows], np.where(said, good, 1 - good), atol=1e-4
+        )
+
+    page = repaired.post("/projects/1/export/predictions?imported=true", follow_redirects=False).headers[
+        "location"
+    ]
+    run_jobs()
+    link = re.search(
+        r'href="([^"]+)"[^>]*>(?:(?!</a>).)*Download the predictions', repaired.get(page).text, re.S
+    )
+    alone = list(csv.DictReader(io.StringIO(repaired.get(link[1]).content.decode("utf-8-sig"))))
+    assert {row["file"]: (row["teacher"], row["student"]) for row in alone} == {
+        row["file"]: (row["teacher"], "") for row in rows
+    }
+    held_out = exported_rows(cli, "--held-out", tmp_path / "held-out.csv")
+    assert [row["file"] for row in held_out] == [row["file"] for row in rows if row["split"] == "test"] != []
+
+
+def test_a_harmed_run_is_exported_only_by_name(repaired, cli, tmp_path):
+    with transaction() as db:
+        db.get(Run, 1).verdict = "harmed"
+    refused = cli("export", "parts", "--weights", tmp_path / "w")
+    assert refused.status == 1 and "--run 1" in refused.err and not (tmp_path / "w").exists()
+    assert "Download the weights" not in repaired.get("/projects/1/export").text
+    assert "Download the weights" in repaired.get("/projects/1/export?run=1").text
+    assert cli("export", "parts", "--run", 1, "--weights", tmp_path / "w").status == 0
+
+
+def test_a_model_that_was_trained_here_is_exported_before_any_run(home, cli, user_files, tmp_path):
+    options = "--images", user_files.images, "--arch", user_files.arch, "--size", 32, "--epochs", 1
+    assert cli("create", "parts", *options).status == 0
+    done = cli("export", "parts", "--weights", tmp_path / "w")
+    assert "not been repaired" in done.out
+    network, client = tiny.build().eval(), client_of()
+    network.load_state_dict(load_file(tmp_path / "w"))
+    (shown,) = tried(client, min(user_files.images.glob("*/*")))["predictions"]
+    assert (
+        np.abs(network(users_batch(user_files.images)[0][:1]).detach().numpy() - shown["logits"]).max() < 1e-4
+    )
+    assert "/api/projects/1/model/weights" in client.get("/projects/1/export").text
+    assert client.get("/api/projects/1/model/weights").status_code == 200
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ((), "Say what to export"),
         (("--weights", "w"), "Retrain first"),
         (("--masks", "m"), "concepts"),
+        (("--imported", "--results", "r"), "Only a run has results"),
+        (("--imported", "--transformers", "t"), "not one of transformers"),
         (("--run", 7, "--onnx", "o"), "no run"),
     ],
 )
