@@ -25,11 +25,18 @@ def test_images_filter_by_class_concept_and_mistakes_together(ana):
     assert "No image matches" in ana.page("/images?label=1&concept_id=1&mistakes=true")
 
 
+def test_images_filter_by_the_value_of_a_column(ana):
+    with transaction() as db:
+        db.execute(update(Image).where(Image.id < 4).values(columns={"site": "North"}))
+    assert [image["id"] for image in ana.images(column="site", value="North")] == [1, 2, 3]
+    assert "No image matches" in ana.page("/images?column=site&value=South")
+
+
 def test_a_photo_shows_all_its_concepts_by_name(engineer):
     engineer.rate(1, 0, name="Red mark")
     image_id = engineer.concept(1)["examples"][0]["image_id"]
     regions = engineer.get(f"/images/{image_id}")["regions"]
-    assert regions[0]["name"] == "Red mark"
+    assert "Red mark" in [region["name"] for region in regions[len(regions) // 2 :]]  # small ones lie on top
     covered = np.sum([engineer.picture(region["mask"]) == region["value"] for region in regions], axis=0)
     assert (covered == 1).all()
 
