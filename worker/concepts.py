@@ -1,7 +1,7 @@
 """What the jobs that make concepts share."""
 
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -142,18 +142,24 @@ def finish_with_concepts(
     values: Sequence[int],
     *,
     seen: int = 0,
+    then: Callable[[Session, Sequence[Concept]], None] = lambda db, concepts: None,
 ) -> None:
-    """Measures concepts that a person has shaped, and puts them in the place of their sources."""
+    """Measures concepts that a person has shaped, and puts them in the place of their sources.
+
+    `then` runs last in the transaction that adds them.
+    """
     job, data = bench.job, bench.data(images).with_masks(masks)
     with transaction() as db:
         extracted = select(Concept.finding).join(MaskSet).where(MaskSet.origin == "extract")
         top = max(
             f.relevance for f in db.scalars(extracted.where(Concept.extraction_id == bench.extraction.id))
         )
+        sources = [db.get_one(Concept, concept_id).finding for concept_id in mask_set.sources]
     progress = bench.step(0.3, 0.95, "Trying what it does to the model's decisions")
-    concepts = new_concepts(
-        bench, mask_set, images, describe(bench.model, data, values, top_relevance=top, progress=progress)
-    )
+    findings = describe(bench.model, data, values, top_relevance=top, progress=progress)
+    if mask_set.origin == "outside" or not all(source.on_top for source in sources):
+        findings = {value: replace(finding, mark=False) for value, finding in findings.items()}
+    concepts = new_concepts(bench, mask_set, images, findings)
     for concept, changes in zip(concepts, draw_changes(bench, concepts, images, data), strict=True):
         concept.changes = changes
     rows = write_masks(bench.project, mask_set, images, masks)
@@ -164,3 +170,4 @@ def finish_with_concepts(
         record_masks(db, rows)
         gallery.mask_all(db, bench.extraction)
         job.result = {"mask_set_id": mask_set.id, "concept_ids": [concept.id for concept in concepts]}
+        then(db, concepts)

@@ -67,7 +67,7 @@ def region(concept: Concept, name: str, image_id: int) -> Region:
 
 
 def image_detail(db: Session, viewer: Viewer, image: Image) -> ImageDetail:
-    concepts = sorted(current_concepts(db, viewer.project), key=lambda c: -c.finding.area)  # marks on top
+    concepts = sorted(current_concepts(db, viewer.project), key=lambda c: c.finding.on_top)
     mask_sets = {concept.mask_set_id for concept in concepts}
     regions = None
     if all(db.get(Mask, (mask_set_id, image.id)) for mask_set_id in mask_sets):

@@ -48,7 +48,7 @@ templates.globals.update(
 )
 
 
-def _owner(project: Project, user: User) -> str:
+def draft_owner(project: Project, user: User) -> str:
     """Names what a browser keeps. Ids alone would mix up two installations at one address."""
     return hashlib.sha256(f"{project.prefix}{user.id}".encode()).hexdigest()[:16]
 
@@ -88,7 +88,7 @@ def review_page(request: Request, db: Db, project: ReviewerProject, viewer: Curr
         several=viewer.engineer and not alone(agreement(db, newest), viewer.user),
         stopped=job,
         drawing=newest.working,
-        owner=_owner(project, viewer.user),
+        owner=draft_owner(project, viewer.user),
     )
 
 
@@ -305,5 +305,5 @@ def image_page(
 def point_page(request: Request, db: Db, project: ReviewerProject, user: CurrentUser) -> Response:
     extraction = service.newest_extraction(db, project)
     return render(
-        request, "review/point.html", project=project, extraction=extraction, owner=_owner(project, user)
+        request, "review/point.html", project=project, extraction=extraction, owner=draft_owner(project, user)
     )
