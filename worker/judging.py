@@ -57,6 +57,7 @@ class Inputs:
                 for record in self.concepts
                 if record.extraction_id in self._reviewed
             },
+            areas={places[record.id]: record.finding.area for record in self.concepts},
             conditions={concept: d.condition for concept, d in numbered if d.condition},
         )
 

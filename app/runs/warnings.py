@@ -47,7 +47,7 @@ def warnings_for(db: Session, extraction: Extraction, decided: list[Decision] | 
     said = [
         Caution("no_flags", _no_flags(decided), *review),
         *_unanswered(found, f"/projects/{project.id}/review"),
-        Caution("nothing_left", _nothing_left(found), *review),
+        Caution("nothing_left", _nothing_left([pair for pair in found if not pair[1].condition]), *review),
         *(
             Caution(
                 "missing_photos",
@@ -102,7 +102,7 @@ def _unanswered(found: Sequence[tuple[Decision, Finding]], review: str) -> Itera
 
 
 def _nothing_left(found: Sequence[tuple[Decision, Finding]]) -> str:
-    """One flag alone gives no warning: what a shortcut hides from a model often has no concept of its own."""
+    """Of regions. One flag gives no warning: what a shortcut hides often has no concept of its own."""
     flagged = {decision.concept_id for decision, _ in found if decision.flagged}
     telling = [
         decision

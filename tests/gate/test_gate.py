@@ -8,7 +8,7 @@ import torch
 from conceptloop.synthetic import write_parts
 from tests.support.clients import client_of, new_user, run_jobs
 from tests.support.projects import fit, users_batch
-from tests.support.runs import API, rate
+from tests.support.runs import API, rate, write_chipped_parts
 
 
 def statuses(printed):
@@ -19,8 +19,9 @@ def statuses(printed):
 def other_architecture(tmp_path_factory):
     """The options for two models of another architecture and size. Only `leaning` could go by the mark."""
     folder, options = tmp_path_factory.mktemp("versions"), {}
-    for name, marked, steps in (("leaning", (1.0, 0.0), 40), ("clean", (0.5, 0.5), 300)):
-        write_parts(folder / name, 400, size=32, marked=marked, seed=5)
+    write_parts(folder / "leaning", 200, size=32, marked=(1.0, 0.0), seed=5)
+    write_chipped_parts(folder / "clean", 200, marked=(0.5, 0.5), seed=5)
+    for name, steps in (("leaning", 80), ("clean", 150)):
         torch.manual_seed(0)
         network = timm.create_model("test_resnet", num_classes=2)
         torch.save(

@@ -48,7 +48,7 @@ def test_the_report_names_hashes_ratings_settings_limits_and_signer(after_run):
     facts += [
         "red mark",
         "Should not matter",
-        "2 epochs",
+        "8 epochs",
         "Limits of this check",
         "Signed off by admin",
         "For line 2",
