@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -128,7 +129,16 @@ def load_version(project: Project, source: Source, choices: Choices, device: str
             _candidates(checkpoint, choices.model_copy(update={"arch": reviewed.arch}), task)
             choices = choices.model_copy(update={"arch": reviewed.arch})
     choices = choices.model_copy(update={"window": choices.window or reviewed.framing.window})
-    teacher = _load(checkpoint, choices, task, pick_device(device), like=reviewed)
+    load = partial(_load, checkpoint, task=task, device=pick_device(device), like=reviewed)
+    try:
+        teacher = load(choices)
+    except Undecided as undecided:
+        # What the user said of the reviewed model holds for its successors, unless the photos rule it out.
+        earlier = {tie.setting: getattr(reviewed, tie.setting, None) for tie in undecided.ties}
+        if not all(earlier[tie.setting] in (each.value for each in tie.options) for tie in undecided.ties):
+            raise
+        teacher = load(choices.model_copy(update=earlier))
+        teacher.notes.append(f"As for the reviewed model: {some(list(map(str, earlier.values())))}.")
     spec, classes, notes, advice = teacher.spec, task.classes, teacher.notes, teacher.advice
     if advice and (fix := advice.fix):
         spec, classes, notes = _fixed(spec, fix), fix.classes, [*notes, f"{advice.cause} It is fed so."]
@@ -196,6 +206,7 @@ def _candidates(
     checkpoint: Checkpoint, choices: Choices, task: _Task, like: ModelSpec | None = None
 ) -> tuple[Candidates, Stated]:
     arch, stated = _named(choices.arch, checkpoint.stated)
+    _check_stated(stated)
     size = choices.size or (stated.framing.size if stated.framing else None)
     if (
         like
@@ -232,6 +243,18 @@ def _new(
             arch, size=size, classes=task.width, pretrained=start, config=stated.config
         ), stated
     return with_new_head(_candidates(checkpoint, choices, task)[0].built, task.width), stated
+
+
+def _check_stated(stated: Stated) -> None:
+    """A file is held to the limits that a user is."""
+    geometry = {"size": stated.framing.size, "resize": stated.framing.resize} if stated.framing else {}
+    try:
+        Choices.model_validate(geometry | {"mean": stated.mean, "std": stated.std})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Refusal(
+            f"The {first['loc'][0]} that the model's files give cannot be used: {first['msg']}."
+        ) from None
 
 
 def _named(arch: str | None, stated: Stated) -> tuple[str | None, Stated]:

@@ -21,15 +21,18 @@ _SHAPES = ((83, 57), (46, 71))  # of the probes: one wide and one tall, with odd
 
 def with_processor(stated: Stated, processor: str) -> Stated:
     """Each family reads the same keys in its own way, so the framings that they could mean are tried."""
-    run, settings = _load(stated.config, processor)
-    black, white = (run(Image.new("RGB", _SHAPES[0], colour)) for colour in ("black", "white"))
+    mode = "L" if json.loads(stated.config).get("num_channels") == 1 else "RGB"
+    run, settings = _load(stated.config, processor, mode)
+    black, white = (run(Image.new(mode, _SHAPES[0], colour)) for colour in ("black", "white"))
     low, high = (
         picture[len(picture) // 2, picture.shape[1] // 2].astype(float) for picture in (black, white)
     )
     std = 1 / (high - low)
     mean = -low * std
     rng = np.random.default_rng(0)
-    probes = [Image.fromarray(rng.integers(0, 256, (*shape[::-1], 3), np.uint8)) for shape in _SHAPES]
+    probes = [
+        Image.fromarray(rng.integers(0, 256, (*shape[::-1], 3), np.uint8)).convert(mode) for shape in _SHAPES
+    ]
     wanted = [(run(probe) * std + mean) * 255 for probe in probes]
     if wanted[0].shape != wanted[1].shape:
         note = "The model's processor gives pictures of no fixed size. They are resized to one here."
@@ -50,7 +53,7 @@ def with_processor(stated: Stated, processor: str) -> Stated:
     return replace(stated, notes=(note,))
 
 
-def _load(config: str, processor: str) -> tuple[Any, Any]:
+def _load(config: str, processor: str, mode: str) -> tuple[Any, Any]:
     if "auto_map" in json.loads(processor):
         raise Refusal(REMOTE_CODE)
     transformers = library()
@@ -61,7 +64,7 @@ def _load(config: str, processor: str) -> tuple[Any, Any]:
             loaded = transformers.AutoImageProcessor.from_pretrained(
                 folder, trust_remote_code=False, local_files_only=True
             )
-        loaded(Image.new("RGB", _SHAPES[0]))
+        loaded(Image.new(mode, _SHAPES[0]))
     except Exception as error:  # each processor checks its config in its own way
         raise Refusal(f"The model's preprocessor_config.json cannot be used: {error}") from error
     return lambda image: loaded(image, return_tensors="pt").pixel_values[0].permute(1, 2, 0).numpy(), loaded

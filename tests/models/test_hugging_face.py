@@ -83,6 +83,15 @@ def test_other_processors_are_matched_and_written_back(teacher_from, tmp_path, p
     assert np.abs(their_logits(folder) - wanted).max() < 1e-4
 
 
+def test_a_model_with_one_channel_gets_grey_photos(teacher_from, tmp_path):
+    config = transformers.ResNetConfig(num_channels=1, embedding_size=8, hidden_sizes=[8], depths=[1])
+    model = transformers.ResNetForImageClassification(config).eval()
+    processor = transformers.ViTImageProcessor(size=SQUARE, image_mean=[0.4], image_std=[0.2])
+    wanted = model(**processor([photo.convert("L") for photo in PHOTOS], return_tensors="pt")).logits
+    teacher = teacher_from(hugging_face.save(tmp_path, model, processor))
+    assert np.abs(our_logits(teacher) - wanted.detach().numpy()).max() < 1e-4
+
+
 def test_a_processor_that_cannot_be_matched_is_named(teacher_from, folder):
     change(folder / "preprocessor_config.json", resample=0)
     assert "the logits differ" in " ".join(teacher_from(folder).notes)
@@ -115,6 +124,10 @@ def test_a_config_cannot_choose_the_attention(teacher_from, tmp_path):
     [
         (lambda folder: change(folder / "config.json", depths=[1, 2]), "do not fit their config"),
         (lambda folder: change(folder / "config.json", model_type="bert"), "no image classifier of the type"),
+        (
+            lambda folder: change(folder / "preprocessor_config.json", size=4),
+            "size that the model's files give",
+        ),
         (lambda folder: (folder / "config.json").write_text("{"), "not valid JSON"),
         (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
         (lambda folder: (folder / "model.safetensors").unlink(), "neither model.safetensors"),

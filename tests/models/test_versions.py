@@ -1,5 +1,7 @@
 """Other weights for a project's classes, as the gate reads them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import timm
@@ -7,6 +9,7 @@ import torch
 
 from conceptloop.app.projects.requests import Choices, Source
 from conceptloop.errors import Refusal
+from conceptloop.models.spec import Undecided
 from conceptloop.models.usage import metadata
 from conceptloop.runtime.data import predict
 from conceptloop.worker.loading import load_classifier, load_dataset, new_classifier, store_model
@@ -46,6 +49,10 @@ def test_another_architecture_at_another_size_takes_the_projects_pictures(import
     }
     version, record, accuracy = version_of(imported, saved, tmp_path, size=(40, 40), activation="silu")
     assert accuracy > 0.9 and (version.spec.size, version.spec.mean) == ((40, 40), imported.teacher.spec.mean)
+    reviewed = SimpleNamespace(id=imported.id, classes=imported.classes, teacher=record)
+    with pytest.raises(Undecided):
+        version_of(imported, saved, tmp_path, size=(40, 40))
+    assert load_version(reviewed, Source(path=str(tmp_path / "v2.pt")), Choices(), "cpu").spec == version.spec
     student, spec = new_classifier(record, version.spec.arch, pretrained=False, device="cpu")
     assert spec == version.spec and isinstance(student.network.fc[1], torch.nn.SiLU)
 
