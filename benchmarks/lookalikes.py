@@ -14,12 +14,10 @@ import numpy as np
 from PIL import Image, ImageOps
 from scipy.ndimage import gaussian_filter, gaussian_gradient_magnitude
 from scipy.optimize import OptimizeResult, least_squares
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from conceptloop.images.decode import decode
 from conceptloop.images.framing import Framing
-from conceptloop.images.lookalikes import find_lookalikes, thumbnail
+from conceptloop.images.lookalikes import families, find_lookalikes, thumbnail
 
 Random = np.random.Generator
 _FRAMING = Framing(size=(160, 160))
@@ -113,16 +111,12 @@ def same_grain(first: bytes, second: bytes) -> float:
     grains = [cut(image.resize((256, 256)), part, 200) for image, part in ((one, _MIDDLE), (other, box))]
     edges = gaussian_gradient_magnitude(grains[0], 3)
     flat = edges <= np.median(edges)
-    return float(np.corrcoef([(each - gaussian_filter(each, 2))[flat] for each in grains])[0, 1])
+    first_grain, second_grain = (_standard((each - gaussian_filter(each, 2))[flat]) for each in grains)
+    return float((first_grain * second_grain).mean())
 
 
 def _standard(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / (values.std() + 1e-6)
-
-
-def families(pairs: list[tuple[int, int]], count: int) -> np.ndarray:
-    ends = np.array(pairs, int).reshape(-1, 2).T
-    return connected_components(coo_array((np.ones(len(pairs)), ends), (count, count)), directed=False)[1]
 
 
 def measure(name: str, paths: list[Path], seed: int) -> None:

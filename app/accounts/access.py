@@ -11,8 +11,7 @@ from sqlalchemy.orm import Session
 
 from conceptloop.app.accounts import tokens
 from conceptloop.app.accounts.records import Role, User
-from conceptloop.app.accounts.service import is_engineer as is_engineer
-from conceptloop.app.accounts.service import role_in as role_in
+from conceptloop.app.accounts.service import role_in
 from conceptloop.app.errors import Forbidden, NotFound, NotSignedIn
 from conceptloop.app.projects.records import Project
 from conceptloop.app.settings import settings

@@ -21,7 +21,7 @@ def sample(thumbnails: np.ndarray, boxes: np.ndarray, count: int, blur: float) -
 
 def whole(count: int, share: float = 1.0) -> np.ndarray:
     """Boxes around the middle `share` of each side."""
-    return np.tile(np.float32([(SIDE - 1) / 2, share * (SIDE - 1) / 2]), (count, 2, 1))
+    return np.tile(np.array([1, share], np.float32) * (SIDE - 1) / 2, (count, 2, 1))
 
 
 def standardised(values: np.ndarray) -> np.ndarray:
@@ -58,7 +58,7 @@ def _fit(
     target = _band(sample(first, fixed, count, blur), count / 6)
     target = standardised(target).reshape(target.shape)
     line = np.linspace(-1, 1, count, dtype=np.float32)
-    slope = np.gradient(np.eye(count, dtype=np.float32), line, axis=0)
+    slope = np.asarray(np.gradient(np.eye(count, dtype=np.float32), line, axis=0))
     down, across = slope @ target, target @ slope.T
     changes = np.stack([down, down * line[:, None], across, across * line], 1).reshape(len(first), 4, -1)
     inverse = np.linalg.inv(changes @ changes.transpose(0, 2, 1) + 1e-2 * np.eye(4, dtype=np.float32))

@@ -10,6 +10,7 @@ import imagecodecs
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.PngImagePlugin import PngImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from conceptloop.images.framing import Framing, Window
@@ -180,7 +181,7 @@ def _deep_values(image: Image.Image, data: bytes) -> np.ndarray | None:
     if image.mode not in ("RGB", "RGBA"):
         return None
     # Of 16-bit colour, Pillow keeps only the upper 8 bits, where a 12-bit sensor has next to nothing.
-    if image.format == "PNG" and ";16" in str(image.tile[0].args):
+    if isinstance(image, PngImageFile) and ";16" in str(image.tile[0].args):
         values = imagecodecs.png_decode(data)
     elif isinstance(image, TiffImageFile) and 16 in image.tag_v2[ExifTags.Base.BitsPerSample]:
         values = imagecodecs.tiff_decode(data)

@@ -15,7 +15,7 @@ from pydicom.filereader import read_partial
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut, pixel_array
 
 from conceptloop.images import dicom_codecs
-from conceptloop.images.framing import window_for
+from conceptloop.images.framing import Window, window_for
 from conceptloop.images.kinds import Unreadable, check_pixels
 
 # pydicom quotes the values that it finds odd, and these may be a patient's.
@@ -124,12 +124,13 @@ def personal_details(start: bytes) -> dict[str, str] | None:
 def _greys(stored: np.ndarray, scan: Dataset) -> np.ndarray:
     """Rescale, then the file's own window or table, then the inversion of MONOCHROME1 (DICOM PS3.3 C.11)."""
     values = apply_modality_lut(stored, scan)
-    if scan.get("VOILUTSequence") or (scan.get("WindowWidth") and scan.get("WindowCenter") is not None):
-        if scan.get("VOILUTSequence"):
-            ends = 0, 2 ** scan.VOILUTSequence[0].LUTDescriptor[2] - 1
-            values = apply_voi_lut(np.rint(values).astype(np.int64), scan)
-        else:  # pydicom maps the window to a range that depends on the file
-            ends, values = apply_voi_lut(np.array([-np.inf, np.inf]), scan), apply_voi_lut(values, scan)
+    ends: Window | np.ndarray
+    if scan.get("VOILUTSequence"):
+        ends = 0, 2 ** scan.VOILUTSequence[0].LUTDescriptor[2] - 1
+        values = apply_voi_lut(np.rint(values).astype(np.int64), scan)
+    elif scan.get("WindowWidth") and scan.get("WindowCenter") is not None:
+        ends = apply_voi_lut(np.array([-np.inf, np.inf]), scan)  # pydicom's range depends on the file
+        values = apply_voi_lut(values, scan)
     else:
         lowest = -(2 ** (scan.BitsStored - 1)) if scan.PixelRepresentation else 0
         ends = np.sort(apply_modality_lut(np.array([lowest, lowest + 2**scan.BitsStored - 1]), scan))

@@ -8,6 +8,8 @@ from itertools import product
 
 import numpy as np
 from PIL import Image
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from conceptloop.images.alignment import SIDE, mismatch, sample, standardised, whole
 
@@ -15,7 +17,7 @@ from conceptloop.images.alignment import SIDE, mismatch, sample, standardised, w
 # bound could serve: two castings differ less than a steel texture does from its own JPEG.
 _STANDS_OUT = 0.25
 _MOST_MISMATCH = 0.15  # where nothing is alike; X-rays of two people come down to about this
-_SUSPECTS = 3  # a photo's nearest neighbours
+_SUSPECTS, _FURTHER = 3, 8  # neighbours that are tried for each photo, and then for each family
 _MERELY_ALIKE = (47, 63)  # ranks among its neighbours, far enough down to be past its copies
 _COARSE, _LENGTH = 14, 48  # a descriptor is made from this many samples a side, and has this many numbers
 _TAUGHT, _MOST_CUT = 1024, 0.1  # crops from which it is learned, and the share that they lose on a side
@@ -38,25 +40,54 @@ def find_lookalikes(thumbnails: Sequence[np.ndarray], *, known: int = 0) -> list
     if len(thumbnails) <= max(1, known):
         return []
     neighbours = _neighbours(_describe(thumbnails))
-    pairs = _pairs(neighbours, np.arange(len(thumbnails)), range(_SUSPECTS))
+    suspects = _pairs(neighbours, np.arange(len(thumbnails)), range(_SUSPECTS))
+    pairs, apart = _close(thumbnails, suspects, known)
+    if not len(pairs):
+        return []
+    photos = np.unique(pairs[:, :2])
+    bounds = np.zeros(len(thumbnails))
+    bounds[photos] = _STANDS_OUT * _usual_mismatch(thumbnails, neighbours, photos) + 1e-4
+    copies = pairs[apart <= bounds[pairs[:, :2]].max(1)]
+
+    # Among parts that look alike, the first suspects are often the wrong ones, or all of one's own family.
+    family = families(copies[:, :2], len(thumbnails))
+    pairs, apart = _close(thumbnails, _strangers(neighbours, photos, family), known)
+    copies = np.vstack([copies, pairs[apart <= bounds[pairs[:, :2]].max(1)]])
+    return sorted({(first, second) for first, second, _ in copies.tolist()})
+
+
+def families(pairs: Sequence[tuple[int, int]] | np.ndarray, count: int) -> np.ndarray:
+    """A number for each photo, the same for all that are joined by pairs."""
+    ends = np.array(pairs, int).reshape(-1, 2).T
+    return connected_components(coo_array((np.ones(len(pairs)), ends), (count, count)), directed=False)[1]
+
+
+def _close(thumbnails: Sequence[np.ndarray], pairs: np.ndarray, known: int) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the pairs that may be copies, and their mismatch."""
     pairs[:, :2].sort(1)
     pairs = np.unique(pairs[(pairs[:, 0] >= 0) & (pairs[:, 1] >= known)], axis=0)
     apart = _mismatches(thumbnails, pairs)
-    pairs, apart = pairs[apart <= _MOST_MISMATCH], apart[apart <= _MOST_MISMATCH]
-    if len(pairs):
-        pairs = pairs[apart <= _STANDS_OUT * _usual_mismatch(thumbnails, neighbours, pairs) + 1e-4]
-    return sorted({(first, second) for first, second, _ in pairs.tolist()})
+    return pairs[apart <= _MOST_MISMATCH], apart[apart <= _MOST_MISMATCH]
+
+
+def _strangers(neighbours: np.ndarray, photos: np.ndarray, family: np.ndarray) -> np.ndarray:
+    """For each family among `photos`, pairs with its next few neighbours outside it."""
+    ranks = np.arange(_SUSPECTS, _MERELY_ALIKE[0])
+    pairs, rank = _pairs(neighbours, photos, ranks), np.tile(ranks, len(photos))
+    outside = family[pairs[:, 0]] != family[pairs[:, 1]]
+    pairs = pairs[outside][np.lexsort((rank[outside], family[pairs[outside, 0]]))]
+    owners = family[pairs[:, 0]]
+    return pairs[np.arange(len(pairs)) - np.searchsorted(owners, owners) < _FURTHER]
 
 
 def _usual_mismatch(
-    thumbnails: Sequence[np.ndarray], neighbours: np.ndarray, pairs: np.ndarray
+    thumbnails: Sequence[np.ndarray], neighbours: np.ndarray, photos: np.ndarray
 ) -> np.ndarray:
-    """For each pair, how much its photos differ from those that are merely alike."""
-    photos, places = np.unique(pairs[:, :2], return_inverse=True)
+    """How much each of the photos differs from those that are merely alike."""
     ranks = np.minimum(_MERELY_ALIKE, [len(thumbnails) // 6, len(thumbnails) // 5]).clip(_SUSPECTS)
     usual = _mismatches(thumbnails, _pairs(neighbours, photos, ranks)).reshape(len(photos), -1)
     # A failed alignment makes a photo seem far from all, so the set's closer pairs also bound it.
-    return np.minimum(np.median(usual[places].reshape(len(pairs), -1), 1), np.quantile(usual, 0.1))
+    return np.minimum(usual.mean(1), np.quantile(usual, 0.1))
 
 
 def _pairs(neighbours: np.ndarray, photos: np.ndarray, ranks: Sequence[int] | np.ndarray) -> np.ndarray:

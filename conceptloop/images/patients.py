@@ -152,7 +152,8 @@ def _patient_of(file: File) -> _Patient | None:
 @lru_cache(maxsize=64)  # a patient's files come in a row
 def _patient(**details: str) -> _Patient:
     birth, whole_name = details.get("PatientBirthDate", ""), details.get("PatientName", "")
-    marks, words = set(), set()
+    marks: set[str] = set()
+    words: set[str] = set()
     if len(day := "".join(_words(birth))) == 8:
         marks |= {day, day[6:] + day[4:6] + day[:4], day[4:] + day[:4]}
     for keyword in ("PatientID", "OtherPatientIDs", "AccessionNumber"):
