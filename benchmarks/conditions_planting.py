@@ -69,3 +69,11 @@ PLANTS: dict[str, tuple[str, Plant]] = {
     "closer": ("framing", _cropped),
     "narrow": ("framing", _shrunk(0.78, 1, None)),
 }
+
+
+def planted(pictures: np.ndarray, plants: str, seed: int = 0) -> np.ndarray:
+    """With the plants that a name such as "margin+grain" lists."""
+    rng, photos = np.random.default_rng(seed), [Image.fromarray(picture) for picture in pictures]
+    for name in filter(None, plants.split("+")):
+        photos = [PLANTS[name][1](photo, rng) for photo in photos]
+    return np.stack([np.asarray(photo) for photo in photos])

@@ -83,7 +83,8 @@ def pool_listing(project: Project, import_id: int) -> Listing:
         condition, file = conditions[photo.pool_id], File(photo.path, photo.length, partial(original, photo))
         columns = {condition.column: condition.cell_names[photo.cell]} if condition.column else {}
         if photo.label is not None:
-            entries.append(Entry(file, project.classes[photo.label], columns=columns))
+            label = project.classes[photo.label]
+            entries.append(Entry(file, label, group=photo.group, columns=columns, sha256=photo.sha256))
     return Listing(entries)
 
 

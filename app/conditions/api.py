@@ -10,7 +10,7 @@ from conceptloop.app.projects.schemas import ImportOut
 from conceptloop.app.review.service import find_concept, require_extraction
 from conceptloop.app.web import Db, immutable
 
-router = APIRouter(tags=["Conditions"])
+router = APIRouter(prefix="/api", tags=["Conditions"])
 
 
 @router.get("/projects/{project_id}/missing-photos")

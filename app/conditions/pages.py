@@ -9,8 +9,8 @@ from conceptloop.app.conditions import chart, service
 from conceptloop.app.conditions.missing import gaps_now
 from conceptloop.app.conditions.sentences import gap_sentences
 from conceptloop.app.projects.limits import upload_limit
-from conceptloop.app.projects.pages import _images as images_source
 from conceptloop.app.projects.records import Project
+from conceptloop.app.projects.typed import parse_images
 from conceptloop.app.review.service import find_concept
 from conceptloop.app.web import Db, redirect, render, templates
 from conceptloop.conditions.gaps import gaps
@@ -44,7 +44,7 @@ def start_pool(
     images_path: Field = "",
 ) -> Response:
     concept = find_concept(db, project, concept_id)
-    pool = service.start_pool(db, user, project, concept, images_source(images, images_path))
+    pool = service.start_pool(db, user, project, concept, parse_images(images, images_path))
     return redirect(f"/projects/{project.id}/pools/{pool.id}")
 
 

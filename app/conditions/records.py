@@ -52,9 +52,13 @@ class PoolPhoto(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     pool_id: Mapped[int] = mapped_column(ForeignKey("pools.id", ondelete="CASCADE"), index=True)
     path: Mapped[str]
-    pack: Mapped[str]  # with offset and length, as for an image
+    # As for an image.
+    sha256: Mapped[str]
+    group: Mapped[str | None]
+    pack: Mapped[str]
     offset: Mapped[int]
     length: Mapped[int]
+
     cell: Mapped[int]
     guessed: Mapped[bool]  # the cell, from the picture
     chance: Mapped[float]  # that it fills an empty cell, before any answer

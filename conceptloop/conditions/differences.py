@@ -4,6 +4,7 @@ One cause moves several probes: a black margin also darkens a picture and raises
 that explains most is taken first, and what its move does to the other levels is subtracted from them.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from conceptloop.conditions.cells import sides
 from conceptloop.conditions.chance import levels_differ
 from conceptloop.conditions.condition import Condition
 from conceptloop.conditions.gaps import table
+from conceptloop.conditions.marks import lopsided_marks, without_marks
 from conceptloop.conditions.moving import destinations, moved
 from conceptloop.conditions.probes import PROBES
 from conceptloop.runtime.data import Dataset, batches, load, sample_rows
@@ -35,14 +37,18 @@ def probe_conditions(
     sample = data.take(rows)
     if len(np.unique(sample.labels)) < 2:
         return []
-    parts = [_profiles(batch.pictures) for _, batch in batches(sample, device)]
-    profiles = {name: torch.cat([part[name] for part in parts]) for name in PROBES}
+    profiles = _profiles(batch.pictures for _, batch in batches(sample, device))
     levels = _levels(profiles)
     candidates = {
         name: _condition(name, aspect, profiles[name], sample.labels, classes)
         for name in PROBES
         if (aspect := _differing(name, levels[name], sample.labels)) is not None
     }
+    if candidates and (marks := lopsided_marks(sample)):
+        unmarked = _levels(_profiles(without_marks(sample, marks, device)))
+        candidates = {
+            name: c for name, c in candidates.items() if _remains(c, levels, unmarked, sample.labels)
+        }
     found = []
     for name in _causes(candidates, levels, sample, device):
         condition, cells = candidates[name], np.full(len(data), -1)
@@ -69,15 +75,20 @@ def _causes(
         )
         return float(sum(part.sum() for part in closed))
 
-    def remains(name: str) -> bool:
-        aspect = candidates[name].aspect
-        large = _gaps(left[name], labels)[aspect] > _LEFT * _gaps(levels[name], labels)[aspect]
-        return large and _differing(name, left[name], labels) is not None
-
-    while waiting := [name for name in candidates if name not in causes and remains(name)]:
+    while waiting := [
+        n for n, c in candidates.items() if n not in causes and _remains(c, levels, left, labels)
+    ]:
         causes.append(max(waiting, key=explained))
         left = without(causes[-1])
     return causes
+
+
+def _remains(condition: Condition, levels: Levels, left: Levels, labels: np.ndarray) -> bool:
+    """Whether the classes still differ in the levels that are `left`, and the same way round."""
+    name = condition.probe or ""
+    before, after = (_by_class(each[name][:, condition.aspect], labels) for each in (levels, left))
+    share = (after[condition.high] - after[condition.low]) / (before[condition.high] - before[condition.low])
+    return bool(share > _LEFT) and _differing(name, left[name], labels) is not None
 
 
 def _side_effects(condition: Condition, levels: Levels, data: Dataset, device: torch.device) -> Levels:
@@ -87,7 +98,7 @@ def _side_effects(condition: Condition, levels: Levels, data: Dataset, device: t
     edited, _ = moved(
         condition, load(data, rows, device).pictures, data.labels[rows], np.random.default_rng(0)
     )
-    after = _levels(_profiles(edited))
+    after = _levels(_profiles([edited]))
     usual = _by_class(levels[condition.probe or ""][:, condition.aspect], data.labels)
     along = (usual[data.labels] - usual[start]) / (usual[end] - usual[start])
     return {name: along[:, None] * (after[name] - levels[name][rows]).mean(0) for name in PROBES}
@@ -125,8 +136,9 @@ def _condition(name: str, aspect: int, profiles: Tensor, labels: np.ndarray, cla
     return replace(condition, one_way=not (up and down), towards=int(up))
 
 
-def _profiles(pictures: Tensor) -> dict[str, Tensor]:
-    return {name: probe.measure(pictures).cpu() for name, probe in PROBES.items()}
+def _profiles(parts: Iterable[Tensor]) -> dict[str, Tensor]:
+    measured = [[probe.measure(pictures).cpu() for probe in PROBES.values()] for pictures in parts]
+    return {name: torch.cat(column) for name, column in zip(PROBES, zip(*measured, strict=True), strict=True)}
 
 
 def _levels(profiles: dict[str, Tensor]) -> Levels:

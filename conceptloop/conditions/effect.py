@@ -9,7 +9,7 @@ from torch import Tensor
 
 from conceptloop.conditions.cells import cells
 from conceptloop.conditions.condition import Condition
-from conceptloop.conditions.gaps import expected, table, unusual
+from conceptloop.conditions.gaps import expected, gaps, table, unusual
 from conceptloop.conditions.grouping import goes_with_class
 from conceptloop.conditions.moving import destinations, moved
 from conceptloop.reliance.estimate import Reliance
@@ -59,19 +59,19 @@ def moving_effect(
 def compared(condition: Condition, unseen: Dataset, right: np.ndarray) -> Measured:
     """For a column or group: how much more often the model errs on photos that go against their class.
 
-    Too few such photos must not pass for innocence, so each one that is missing counts as a coin toss.
+    An empty cell must not pass for innocence, so there each photo that is missing counts as a coin toss.
     """
     counts, places = np.array(condition.counts), cells(condition, unseen)
     shape = len(counts), len(condition.cell_names)
     tried, hits = table(unseen.labels, places, shape), table(unseen.labels[right], places[right], shape)
     odd, label = unusual(counts)[unseen.labels, places], int(abs(counts - expected(counts)).sum(1).argmax())
     found = Reliance.between(~right[odd & (places >= 0)], ~right[~odd & (places >= 0)])
-    if goes_with_class(condition):
+    if not goes_with_class(condition):
+        found = replace(found, value=0.0, low=0.0)
+    elif gaps(counts):
         known = min(1, found.tried / THRESHOLDS.fewest)
         value = known * found.value + (1 - known) / 2
         found = Reliance(value, min(value, found.low), max(value, found.high), found.tried)
-    else:
-        found = replace(found, value=0.0, low=0.0)
     return Measured(replace(condition, tried=tried.tolist(), right=hits.tolist()), found, label)
 
 

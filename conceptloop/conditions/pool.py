@@ -12,9 +12,12 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
+from conceptloop.conditions.backdrops import backdrops_of
 from conceptloop.conditions.cells import cells
 from conceptloop.conditions.condition import Condition
 from conceptloop.conditions.gaps import Gap
+from conceptloop.conditions.probe import STEP, profiles_of
+from conceptloop.conditions.probes import PROBES
 from conceptloop.progress import Progress, silent
 from conceptloop.runtime.data import Dataset, batches
 
@@ -26,7 +29,6 @@ _OFFERED = 600
 _DEEP = 3  # maps; the finest tell more of the light than of the subject
 _ODD = 2.5  # robust deviations from its cell's usual distance, at which a photo is as likely odd as not
 _NOISE = 0.02
-_RIDGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,12 @@ def rank_pool(
     progress: Progress = silent,
 ) -> Ranked:
     """The labels of `pool` are not read."""
-    train = train.sample(_KNOWN)
-    known = _Known(describe, device, train, cells(condition, train), len(condition.cell_names))
+    train, places, chances = train.sample(_KNOWN), cells(condition, pool), np.zeros(len(pool))
+    if (guessed := (places < 0) & (condition.column is not None)).any():
+        places[guessed] = _guess(train, cells(condition, train), pool.take(np.flatnonzero(guessed)), device)
+    known = _Known(describe, device, train)
     parts = [known.judge(batch.pictures) for _, batch in batches(pool, device, progress)]
-    distance, guess, says = (np.concatenate(column) for column in zip(*parts, strict=True))
-    places = cells(condition, pool)
-    guessed = (places < 0) & (condition.column is not None)
-    places, chances = np.where(guessed, guess, places), np.zeros(len(pool))
+    distance, says = (np.concatenate(column) for column in zip(*parts, strict=True))
     for cell in {gap.cell for gap in missing} & set(places.tolist()):
         inside = places == cell
         off = distance[inside] - np.median(distance[inside])
@@ -72,38 +73,40 @@ def rank_pool(
     return Ranked(rows, places[rows], guessed[rows], chances[rows], known.similarity(pool.take(rows)))
 
 
+def _guess(train: Dataset, places: np.ndarray, photos: Dataset, device: torch.device) -> np.ndarray:
+    """The cell whose photos were taken most alike. The model's features would tell the class instead."""
+
+    def looks(data: Dataset) -> np.ndarray:
+        levels = [probe.levels(profiles_of(probe, data, device)).cpu() for probe in PROBES.values()]
+        return np.hstack([backdrops_of(data), *levels])
+
+    seen, (present, inverse) = looks(train)[places >= 0], np.unique(places[places >= 0], return_inverse=True)
+    centres = np.stack([seen[inverse == cell].mean(0) for cell in range(len(present))])
+    scale = (seen - centres[inverse]).std(0) + STEP / 2
+    return present[abs((looks(photos)[:, None] - centres) / scale).sum(2).argmin(1)]
+
+
 class _Known:
     """The training pictures, in features that are standardised so that each map counts equally."""
 
-    def __init__(
-        self, describe: Describe, device: torch.device, train: Dataset, places: np.ndarray, count: int
-    ) -> None:
+    def __init__(self, describe: Describe, device: torch.device, train: Dataset) -> None:
         self._describe, self._device = describe, device
-        parts = [self._described(batch.pictures)[1] for _, batch in batches(train, device)]
+        parts = [describe(batch.pictures)[1][-_DEEP:] for _, batch in batches(train, device)]
         maps = [torch.cat(column) for column in zip(*parts, strict=True)]
-        self._scales = [(part.mean(0), (part.std(0) + 1e-3) * part.shape[1] ** 0.5) for part in maps]
-        fine, self._deep = self._standardised(maps)
-        # How a photo was taken shows in the finest map, so a ridge regression on it guesses the cell.
-        fine = fine[places >= 0]
-        targets = torch.eye(count, dtype=fine.dtype)[places[places >= 0]]
-        self._centre, self._base = fine.mean(0), targets.mean(0)
-        fine = fine - self._centre
-        self._slopes = torch.linalg.solve(fine.T @ fine + _RIDGE * torch.eye(fine.shape[1]), fine.T @ targets)
+        self._scales = [(each.mean(0), (each.std(0) + 1e-3) * each.shape[1] ** 0.5) for each in maps]
+        self._train = self._features(maps)
 
-    def judge(self, pictures: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The distance to the nearest training picture, the likely cell, and the model's probabilities."""
-        logits, maps = self._described(pictures)
-        fine, deep = self._standardised(maps)
-        cell = ((fine - self._centre) @ self._slopes + self._base).argmax(1)
-        return torch.cdist(deep, self._deep).amin(1).numpy(), cell.numpy(), logits.softmax(1).numpy()
+    def judge(self, pictures: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """The distance to the nearest training picture, and the model's probabilities."""
+        logits, maps = self._describe(pictures)
+        return torch.cdist(self._features(maps), self._train).amin(1).numpy(), logits.softmax(1).cpu().numpy()
 
     def similarity(self, data: Dataset) -> np.ndarray:
         """The correlations of a Gaussian process that has seen the training pictures."""
         parts = [
-            self._standardised(self._described(batch.pictures)[1])[1]
-            for _, batch in batches(data, self._device)
+            self._features(self._describe(batch.pictures)[1]) for _, batch in batches(data, self._device)
         ]
-        both, seen = torch.cat([self._deep, *parts]), len(self._deep)
+        both, seen = torch.cat([self._train, *parts]), len(self._train)
         squares = torch.cdist(both, both).square()
         kernel = torch.exp(-2 * squares / squares[:seen, :seen].median().clamp(min=1e-9))
         explained = torch.linalg.solve(kernel[:seen, :seen] + _NOISE * torch.eye(seen), kernel[:seen, seen:])
@@ -111,10 +114,8 @@ class _Known:
         deviation = left.diagonal().clamp(min=1e-9).sqrt()
         return (left / deviation / deviation[:, None]).half().numpy()
 
-    def _described(self, pictures: Tensor) -> tuple[Tensor, list[Tensor]]:
-        logits, maps = self._describe(pictures)
-        return logits.cpu(), [each.cpu().double() for each in maps]
-
-    def _standardised(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
-        scaled = [(each - mean) / scale for each, (mean, scale) in zip(maps, self._scales, strict=True)]
-        return scaled[0], torch.cat(scaled[-_DEEP:], 1)
+    def _features(self, maps: list[Tensor]) -> Tensor:
+        scaled = [
+            (each - mean) / scale for each, (mean, scale) in zip(maps[-_DEEP:], self._scales, strict=True)
+        ]
+        return torch.cat(scaled, 1).cpu().double()

@@ -5,10 +5,9 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from pydantic import TypeAdapter
 
-from benchmarks.conditions_planting import PLANTS
+from benchmarks.conditions_planting import PLANTS, planted
 from conceptloop.conditions.cells import cells
 from conceptloop.conditions.condition import Condition
 from conceptloop.conditions.differences import probe_conditions
@@ -26,13 +25,6 @@ ONE_EACH = ["darker", "flat", "warm", "blur", "grain", "jpeg", "margin"]
 @cache
 def parts():
     return draw_parts(COUNT, size=64, marked=(0, 0)).pictures
-
-
-def planted(pictures, plants):
-    rng, photos = np.random.default_rng(0), [Image.fromarray(picture) for picture in pictures]
-    for name in plants.split("+"):
-        photos = [PLANTS[name][1](photo, rng) for photo in photos]
-    return np.stack(photos)
 
 
 @cache
@@ -109,7 +101,7 @@ def test_after_varying_the_level_no_longer_tells_the_class(plants):
 
 
 def test_one_blurred_class_among_many_sets_the_level_for_all():
-    data, found = case("blur", classes=8)
+    _, found = case("blur", classes=8)
     sharpness = found["sharpness"]
     assert (sharpness.low, movable(sharpness, np.arange(8)).tolist()) == (7, [True] * 7 + [False])
 
@@ -148,3 +140,13 @@ def test_varying_reads_nothing_back_from_the_device(name):
     probe = PROBES[name].fitted([pictures], PROBES[name].measure(pictures)[0])
     vars(probe).update({key: each.to("meta") for key, each in vars(probe).items() if torch.is_tensor(each)})
     assert probe.spread(probe.even_out(pictures.to("meta"))).shape == pictures.shape
+
+
+@pytest.mark.parametrize(("plant", "probes"), [("", []), ("blur", ["sharpness"])])
+def test_a_mark_is_not_shown_again_as_the_level_that_it_moves(plant, probes):
+    pictures, labels = parts().copy(), np.arange(COUNT) % 2
+    pictures[labels == 0] = planted(pictures[labels == 0], plant)
+    masks = np.zeros(pictures.shape[:3], np.uint8)
+    masks[labels == 1, 10:28, 10:28], pictures[labels == 1, 10:28, 10:28] = 1, (255, 0, 0)
+    assert "colour" in [c.probe for c, _ in probe_conditions(Dataset(pictures, labels), 300, 2, CPU)]
+    assert [c.probe for c, _ in probe_conditions(Dataset(pictures, labels, masks), 300, 2, CPU)] == probes

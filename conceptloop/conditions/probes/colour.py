@@ -25,7 +25,7 @@ class Colour(Probe):
         centred = light - light.mean(2, keepdim=True)
         slope = (centred * colours).mean(2, keepdim=True) / (centred.square().mean(2, keepdim=True) + 1e-3)
         black = (colours - slope * light).mean(2, keepdim=True)
-        spread = (colours - black - slope * light).square().mean((1, 2)).sqrt()
+        spread = (colours - black - slope * light).abs().mean(1).median(1).values
         return torch.cat([black[..., 0], (black + slope)[..., 0], spread[:, None]], 1)
 
     def levels(self, profiles: Tensor) -> Tensor:

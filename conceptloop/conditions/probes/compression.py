@@ -23,6 +23,7 @@ _LUMA = """
 """
 _CHROMA = "17 18 24 47 99 99 99 99  18 21 26 66 99 99 99 99  24 26 56 99 99 99 99 99  47 66" + " 99" * 38
 _MILDEST, _HARSHEST = 0.1, 16.0  # factors on the steps: qualities 95 and 3
+_MIDDLE = 128 * STEP
 _TRIED = 8  # pictures on which the factor is searched
 
 
@@ -30,6 +31,7 @@ class Compression(Probe):
     aspects = (Aspect("less compressed", "more compressed", 0.04),)
     size: Size  # at which the worst training photos were compressed
     factor: float
+    donors: Tensor  # grey training pictures
     clean: Tensor  # the level below which a picture is not one of those
 
     def measure(self, pictures: Tensor) -> Tensor:
@@ -49,31 +51,37 @@ class Compression(Probe):
         return _compressed(pictures, size, pictures.new_full((len(pictures), 1, 1, 1), factor))
 
     def fitted(self, parts: Sequence[Tensor], gap: Tensor) -> Self:
-        probe = super().fitted(parts, gap)
+        probe, pictures = super().fitted(parts, gap), torch.cat(list(parts))
         order = self.levels(probe.seen)[:, 0].argsort()
-        worst = probe.seen[order[-math.ceil(2.5 * WORST * len(order)) :]].mean(0)
-        clean = order[: len(order) // 2 + 1][torch.randperm(len(order) // 2 + 1)[:_TRIED]]
-        probe.size, probe.factor = self._imitate(torch.cat(list(parts))[clean], worst)
-        probe.clean = 0.5 * self.levels(worst[None])[0, 0]
+        worst = order[-math.ceil(2.5 * WORST * len(order)) :]
+        probe.size, rough = self._imitate(
+            pictures[order[: len(order) // 2 + 1].flip(0)], probe.seen[worst].mean(0)
+        )
+        probe.factor = _factor_of(pictures[worst[:_TRIED]], probe.size, rough)
+        probe.clean = 0.5 * self.levels(probe.seen[worst].mean(0, keepdim=True))[0, 0]
+        probe.donors = luma(pictures)
         return probe
 
     def even_out(self, pictures: Tensor) -> Tensor:
         """Leaves a compressed picture as it is, since compressing twice shows."""
         level = self.levels(self.measure(pictures))[..., None, None]
-        compressed = _compressed(pictures, self.size, self.factor * uniform(pictures, 0.8, 1.25))
+        compressed = _compressed(pictures, self.size, self.factor * uniform(pictures, 0.95, 1.05))
         return torch.where(level < self.clean, compressed, pictures)
 
     def spread(self, pictures: Tensor) -> Tensor:
-        """On a shifted grid the blocks' edges are small coefficients. Drops those, and adds fine grain."""
+        """On a shifted grid the blocks' edges are small coefficients. Drops those, adds other detail."""
         light = luma(pictures)
         limit = self.factor * 6 * STEP * (torch.arange(64, device=light.device) > 0)
         smooth = torch.zeros_like(light)
         for shift in (2, 4, 6):
             blocks = block_dct(light, shift)
             smooth += inverse_block_dct(blocks * (blocks.abs() >= limit), light, shift) / 3
+        donors = self.donors[torch.randint(len(self.donors), (len(light),), device=light.device)]
+        detail = donors - functional.avg_pool2d(donors, 3, 1, 1, count_include_pad=False)
         share = uniform(pictures, -0.5, 2).clamp(0, 1)
-        grain = 3 * STEP * uniform(pictures, -0.3, 1).clamp(min=0) * torch.randn_like(light)
-        return (pictures + share * (smooth - light + grain)).clamp_(0, 1)
+        return (pictures + share * (smooth - light) + uniform(light, -0.3, 1).clamp(min=0) * detail).clamp_(
+            0, 1
+        )
 
     def _imitate(self, pictures: Tensor, target: Tensor) -> tuple[Size, float]:
         """The size and the factor that give clean pictures the profile `target`."""
@@ -86,6 +94,21 @@ class Compression(Probe):
             result = self.measure(_compressed(tried, size, tried.new_full((len(tried), 1, 1, 1), middle)))
             low, high = (middle, high) if result[:, grid].mean() < target[grid].mean() else (low, middle)
         return size, math.sqrt(low * high)
+
+
+def _factor_of(pictures: Tensor, size: Size, rough: float) -> float:
+    """The factor near `rough` on whose steps the coarsest coefficients lie.
+
+    Blocks show more on a smooth scene, so `rough` is off where the classes differ. A model would see it.
+    """
+    coarsest = [1, BLOCK, BLOCK + 1]
+    units = block_dct(_resized(luma(pictures), size))[..., coarsest] / (
+        STEP * _tables(pictures.device)[0, coarsest]
+    )
+    factors = rough * torch.logspace(-1.3, 1, 48, base=2, device=pictures.device)
+    steps = units.flatten().abs() / factors[:, None]
+    counted = (steps > 0.5) & (steps < 3.5)
+    return float(factors[((2 * math.pi * steps).cos() * counted).sum(1).div(counted.sum(1) + 10).argmax()])
 
 
 def _source_sides(side: int) -> list[int]:
@@ -119,14 +142,14 @@ def _compressed(pictures: Tensor, size: Size, factor: Tensor) -> Tensor:
     half = (size[0] + 1) // 2, (size[1] + 1) // 2
     planes = []
     for plane, own_size, table in zip(
-        (light - 0.5, colours), (size, half), _tables(light.device), strict=True
+        (light - _MIDDLE, colours), (size, half), _tables(light.device), strict=True
     ):
         resized = _resized(plane, own_size)
         steps = (factor[..., None] * table).clamp(1, 255) * STEP
         coded = inverse_block_dct(block_dct(resized).div_(steps).round_().mul_(steps), resized)
         planes.append(_resized(coded, (pictures.shape[2], pictures.shape[3])))
     red, blue = (planes[1] / 0.64).split(1, 1)
-    return stored(planes[0] + 0.5 + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], 1))
+    return stored(planes[0] + _MIDDLE + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], 1))
 
 
 def _resized(planes: Tensor, size: Size) -> Tensor:

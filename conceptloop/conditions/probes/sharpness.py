@@ -48,7 +48,7 @@ class Sharpness(Probe):
     def even_out(self, pictures: Tensor) -> Tensor:
         """Keeps the bands that survive the blur, at a drawn strength, and fills the others with stand-ins.
 
-        What a blurred photo has in those is the work of its camera or its enlarging, which no filter imitates.
+        What a blurred photo has in those comes from its camera or its enlarging, which no filter imitates.
         One stand-in is another picture's fine detail, real or not. The other comes from steepened edges.
         """
         lost = (self.gap.cummax(0).values > _LOST).float()
