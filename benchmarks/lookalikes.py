@@ -178,7 +178,7 @@ def main() -> None:
     parser.add_argument("--growth", action="store_true", help="also time 10,000 and 100,000 generated photos")
     arguments = parser.parse_args()
     for folder in arguments.folders:
-        measure(folder.name, sorted(folder.rglob("*.jp*g")), arguments.seed)
+        measure(folder.name, sorted([*folder.rglob("*.jpg"), *folder.rglob("*.jpeg")]), arguments.seed)
     if arguments.growth:
         measure_growth()
 

@@ -72,8 +72,8 @@ function clearProblems(form) {
   }
 }
 
-/** Whether the form should be sent again. */
-function signInAgain() {
+/** Asks for the password in place. Resolves to whether the request should be made again. */
+export function signInAgain() {
   const dialog = document.getElementById("sign-in-again")?.content.firstElementChild.cloneNode(true);
   if (!dialog) return false;
   dialog.addEventListener("submit", async (event) => {
