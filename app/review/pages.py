@@ -20,6 +20,7 @@ from conceptloop.app.review.agreement import agreement, alone
 from conceptloop.app.review.api import CurrentViewer, OwnConcept
 from conceptloop.app.review.concepts import Viewer
 from conceptloop.app.review.records import MAX_VALUE, Concept, Extraction, Sighting
+from conceptloop.app.review.sentences import basis
 from conceptloop.app.runs.warnings import warnings_for
 from conceptloop.app.web import Db, redirect, render, templates
 
@@ -41,7 +42,7 @@ def _interleaved(examples: list[Sighting]) -> list[Sighting]:
     return [example for row in rows for example in row if example]
 
 
-templates.filters.update(wording=answers.wording, state=_state, interleaved=_interleaved)
+templates.filters.update(wording=answers.wording, state=_state, interleaved=_interleaved, basis=basis)
 templates.tests.update(flagging=answers.flags)
 templates.globals.update(
     LEVELS=answers.LEVELS, MAX_CONCEPTS=MAX_VALUE, MAX_NAME=schemas.MAX_NAME, MAX_COMMENT=schemas.MAX_COMMENT

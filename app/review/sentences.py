@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from conceptloop.app.review.answers import Answer, flags, lowers
 from conceptloop.concepts.findings import Effect
+from conceptloop.thresholds import THRESHOLDS
 
 _CLASSES_NAMED = 3
 FEW = 10  # a concept in fewer photos has all of them as its examples, and they are counted
@@ -34,6 +35,18 @@ def effect_sentence(effect: Effect, classes: Sequence[str]) -> str:
     else:
         edit = f"Adding this to images that are not “{home}”"
     return f"{edit} changes {percent(effect.value)} of decisions."
+
+
+def basis(effect: Effect) -> str:
+    """Follows the effect's figure: what it is a share of, and how sure it is."""
+    if effect.edit != "compare":
+        what = f"of decisions changed, in {effect.tried} {'try' if effect.tried == 1 else 'tries'}"
+    elif effect.tried < THRESHOLDS.fewest:
+        return "a guess, until there are more photos that go against it"
+    else:
+        what = f"more mistakes, on {effect.tried} photos that go against it"
+    known = effect.high - effect.low < 1  # version 0.1 stored no interval
+    return f"{what}; very likely {percent(effect.low)} to {percent(effect.high)}" if known else what
 
 
 def counted_sentence(labels: Sequence[int], classes: Sequence[str]) -> str:

@@ -124,9 +124,7 @@ def test_the_next_round_keeps_flags_in_force_and_carries_names(engineer):
     assert engineer.extract(model_id=student.id)["round"] == 2
 
     concepts = engineer.concepts()
-    assert (
-        [c["name"] for c in concepts if c["name"] and c["masks"]] == ["Red mark"] == [concepts[0]["name"]]
-    )
+    assert [c["name"] for c in concepts if c["name"] and c["masks"]] == ["Red mark"] == [concepts[0]["name"]]
     assert concepts[0]["mine"] is None
     assert min(concept["number"] for concept in concepts) == len(concepts) + 1
     *current, last = current_decisions().values()

@@ -1,4 +1,5 @@
 from conceptloop.app.review.sentences import (
+    basis,
     counted_sentence,
     effect_sentence,
     outcome_sentence,
@@ -49,3 +50,9 @@ def test_a_rating_that_will_change_nothing_says_so_but_a_flag_always_acts():
     assert "change nothing" in outcome_sentence(0.75, importance=0.4)
     assert "lean on this less" in outcome_sentence(0.5, importance=0.9)
     assert "ignore" in outcome_sentence(0.25, importance=0.01)
+
+
+def test_an_effect_says_how_sure_it_is_and_a_guess_says_that_it_is_one():
+    assert basis(Effect(0.5, "add", 0, 24, 0.3, 0.7)).endswith("in 24 tries; very likely 30% to 70%")
+    assert basis(Effect(0.5, "add", 0, 1)) == "of decisions changed, in 1 try"
+    assert basis(Effect(0.5, "compare", 0, 1, 0.0, 0.7)).startswith("a guess")
