@@ -134,11 +134,11 @@ def load_version(project: Project, source: Source, choices: Choices, device: str
         teacher = load(choices)
     except Undecided as undecided:
         # What the user said of the reviewed model holds for its successors, unless the photos rule it out.
-        earlier = {tie.setting: getattr(reviewed, tie.setting, None) for tie in undecided.ties}
-        if not all(earlier[tie.setting] in (each.value for each in tie.options) for tie in undecided.ties):
+        earlier: dict[str, str] = {tie.setting: getattr(reviewed, tie.setting, "") for tie in undecided.ties}
+        if not all(earlier[tie.setting] in [each.value for each in tie.options] for tie in undecided.ties):
             raise
         teacher = load(choices.model_copy(update=earlier))
-        teacher.notes.append(f"As for the reviewed model: {some(list(map(str, earlier.values())))}.")
+        teacher.notes.append(f"As for the reviewed model: {some(list(earlier.values()))}.")
     spec, classes, notes, advice = teacher.spec, task.classes, teacher.notes, teacher.advice
     if advice and (fix := advice.fix):
         spec, classes, notes = _fixed(spec, fix), fix.classes, [*notes, f"{advice.cause} It is fed so."]

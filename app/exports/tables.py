@@ -110,7 +110,7 @@ def result_rows(project: Project, run: Run) -> list[ResultRow]:
     found = results(project, run)
     statuses = {flag.concept_id: flag.status for flag in found.flags}
 
-    def row(measure: str, about: Sequence[Decision] = (), **cells: object) -> ResultRow:
+    def row(measure: str, about: Sequence[Decision] = (), /, **cells: object) -> ResultRow:
         common: dict[str, object] = {"run": run.number, "verdict": found.verdict, "measure": measure}
         common["concept_name"] = " + ".join(dict.fromkeys(each.name for each in about))
         if len(about) == 1:
@@ -164,7 +164,7 @@ def result_rows(project: Project, run: Run) -> list[ResultRow]:
 
 
 def _both(teacher: Share | Reliance, student: Share | Reliance) -> dict[str, float]:
-    cells = {}
+    cells: dict[str, float] = {}
     for name, rate in (("teacher", teacher), ("student", student)):
         cells |= {name: rate.value, f"{name}_low": rate.low, f"{name}_high": rate.high}
     return cells

@@ -176,7 +176,7 @@ class Candidates:
 def _unbeaten(trials: list[_Trial], *, same_weights: bool) -> list[_Trial]:
     """Without those that are clearly less often right, clearly more strained, or like an earlier one."""
     best = max(trials, key=lambda trial: trial.right.sum())
-    left = []
+    left: list[_Trial] = []
     for trial in trials:
         wins, losses = (best.right & ~trial.right).sum(), (trial.right & ~best.right).sum()
         if wins - losses <= 2 * math.sqrt(wins + losses) and not any(_same(trial, other) for other in left):

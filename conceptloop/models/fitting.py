@@ -180,7 +180,7 @@ def _fit_stem(network: nn.Module, expected: Shapes, given: Shapes) -> tuple[str,
 
 def _fit_auxiliaries(network: nn.Module, expected: Shapes, given: Shapes) -> Auxiliaries:
     """Changes `expected` for auxiliary heads that are gone, or that kept another number of outputs."""
-    found = []
+    found: list[tuple[str, Head | None]] = []
     for name in _AUXILIARY:
         wanted = _under(expected, name)
         if wanted and not _under(given, name):

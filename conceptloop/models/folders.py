@@ -175,7 +175,7 @@ def _timms(config: dict[str, Any]) -> Stated:
         interpolation="bilinear" if values.get("interpolation") == "bilinear" else "bicubic",
     )
     name = str(config["architecture"])
-    notes = ()
+    notes: tuple[str, ...] = ()
     if changed := sorted(config.get("model_args", {}).keys() - {"num_classes", "in_chans", "img_size"}):
         notes = (
             f"The config's model_args ({some(changed)}) are not applied. If they matter, use a factory.",
