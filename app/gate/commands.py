@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from conceptloop.app.projects import commands as projects
+from conceptloop.app.projects import options
 from conceptloop.app.terminal import AsJson, print_json, say
 
 if TYPE_CHECKING:
@@ -19,9 +19,9 @@ _DIFFERING = 10
 @commands.command(rich_help_panel="The loop")
 def check(
     context: typer.Context,
-    name: projects.Name,
+    name: options.Name,
     weights: Annotated[
-        str | None,
+        Path | None,
         typer.Option(
             metavar="FILE_OR_FOLDER", help="Of the model to check. Default: audit the imported one."
         ),
@@ -37,23 +37,26 @@ def check(
         float | None, typer.Option(help="With two classes: the chance from which it chooses the second.")
     ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report, as HTML.")] = None,
-    arch: projects.Arch = None,
-    classes: projects.Classes = None,
-    size: projects.Size = None,
-    resize: projects.Resize = None,
-    interpolation: projects.Interpolation = None,
-    mean: projects.Mean = None,
-    std: projects.Std = None,
+    arch: options.Arch = None,
+    activation: options.Activation = None,
+    weights_key: options.WeightsKey = None,
+    classes: options.Classes = None,
+    size: options.Size = None,
+    resize: options.Resize = None,
+    interpolation: options.Interpolation = None,
+    mean: options.Mean = None,
+    std: options.Std = None,
     as_json: AsJson = False,
 ) -> None:
     """Hold a model against the flags, with no review or training. Exits with 0 if it passes, or else 3."""
     from conceptloop.app.gate import waiting
 
+    source = options.model_source(weights)
     results = waiting.check(
         name,
         report=report,
-        weights={"path": projects._local(Path(weights)).path} if weights else None,
-        settings=projects._choices(context),
+        weights=source and {"path": source.path},
+        settings=options.choices_of(context),
         name=version,
         model_id=model,
         budget=None if budget is None else budget / 100,
@@ -102,7 +105,7 @@ def _show(results: "CheckResults", as_json: bool) -> None:
 
 @commands.command(rich_help_panel="Projects")
 def models(
-    name: projects.Name,
+    name: options.Name,
     held_out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the photos that no model may train on, as CSV.")
     ] = None,

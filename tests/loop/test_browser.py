@@ -74,6 +74,7 @@ def test_upload_review_retrain_results_and_download(browser, live, verdict_files
         expect(page.get_by_role("img", name="Classification loss")).to_be_visible()
         wait_for_verdict(page)
 
+        expect(page.locator(".flags").first).to_contain_text(re.compile("Gone.*red mark", re.DOTALL))
         told = re.search(r"“red mark” changed (\d+)% .* Now it changes (\d+)%", page.inner_text(".headline"))
         assert int(told[1]) > 80
         assert int(told[2]) < int(told[1]) - 50
@@ -152,6 +153,48 @@ def test_two_reviewers_disagree_through_to_a_second_round_and_a_signed_report(br
         fact for fact in [*facts, "round 2", "Signed off by admin", "For line 2."] if fact not in report
     ] == []
     assert page.evaluate("Promise.all([...document.images].map(image => image.decode()))")
+
+
+def test_new_weights_are_dropped_on_the_models_page_and_get_a_ruling(page, verdict_files):
+    page.goto("/projects/1/runs")
+    link(page, "Models").click()
+    button(page, "Check it").click()
+    expect(page.get_by_role("alert")).to_contain_text("Choose the weights")
+    page.get_by_label("Choose the weights").set_input_files(verdict_files.weights)
+    button(page, "Check it").click()
+    expect(page.locator("h1.verdict-word")).to_have_text("Fails")
+    expect(page.locator(".flags").first).to_contain_text(re.compile("Remains.*red mark", re.DOTALL))
+
+
+def test_a_page_that_shows_an_earlier_judgement_cannot_sign(live, page):
+    page.goto("/projects/1/runs/1")
+    live.client().patch("/api/projects/1/runs/1", json={"budget": 0.2}).raise_for_status()
+    page.get_by_label("Note").fill("Good to deploy")
+    button(page, "Sign off as").click()
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was signed")
+    expect(page.get_by_label("Note")).to_have_value("Good to deploy")
+
+
+def test_the_end_of_a_run_leaves_the_advanced_form_as_typed(live, page):
+    client = live.client()
+    started = client.post("/api/projects/1/runs", json={"epochs": 500}).json()
+    page.goto("/projects/1/runs")
+    page.get_by_text("Advanced").click()
+    page.get_by_label("Setting").select_option("head")
+    page.get_by_label("Epochs").fill("7")
+    client.post(f"/api/jobs/{started['job_id']}/cancel")
+    expect(page.locator("table.runs")).to_contain_text("Cancelled")
+    expect(page.get_by_label("Epochs")).to_have_value("7")
+    expect(page.get_by_text("The head alone seldom repairs")).to_be_visible()
+
+
+def test_a_phone_shows_both_models_in_the_check(browser, live):
+    with open_page(browser, live, viewport={"width": 360, "height": 740}) as page:
+        page.goto("/projects/1/runs/1")
+        for cell in page.locator(".groups .interval, .reliance dd").all():
+            box = cell.bounding_box()
+            assert 0 <= box["x"] < box["x"] + box["width"] <= 360
+        assert page.locator(".groups .interval.student").count() >= 4
 
 
 def page_addresses(router):

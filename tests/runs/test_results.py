@@ -1,15 +1,40 @@
 import io
 import re
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
 from PIL import Image
+from sqlalchemy.orm.attributes import flag_modified
 
+from conceptloop.app.database import transaction
+from conceptloop.app.runs.records import Run
 from tests.support.clients import client_of, new_user, run_jobs
 from tests.support.projects import import_project
 from tests.support.runs import API, rate, retrain
 
 RUN = f"{API}/runs/1"
+
+
+@pytest.fixture
+def unsure(after_run):
+    """The same decisions at 0.5, from a student that is never surer than 75%, however its training went."""
+
+    def tempered(chances):
+        return [0.25 + chance / 2 for chance in chances]
+
+    with transaction() as db:
+        run = db.get(Run, 1)
+        for trial in run.evidence.trials:
+            for said in filter(None, (trial.student, trial.student_control)):
+                said.chances[:] = tempered(said.chances)
+        run.outcome.chances[:] = map(tempered, run.outcome.chances)
+        run.gallery.pairs[:] = [
+            replace(pair, chances=tuple(tempered(pair.chances))) for pair in run.gallery.pairs
+        ]
+        for name in ("evidence", "outcome", "gallery"):
+            flag_modified(run, name)
+    return after_run
 
 
 def test_ias_is_the_mean_gap_over_the_rated_concepts_as_the_review_scored_them(flagged):
@@ -59,24 +84,24 @@ def test_a_run_serves_its_own_pictures_and_no_other_file(after_run):
     assert after_run.get(f"{RUN}/pictures/weights.safetensors").status_code == 404
 
 
-def test_the_threshold_trades_one_mistake_for_the_other_and_goes_into_the_export(after_run):
-    low, high = (after_run.patch(RUN, json={"threshold": cut}).json()["costs"] for cut in (0.01, 0.99))
+def test_the_threshold_trades_one_mistake_for_the_other_and_goes_into_the_export(unsure):
+    low, high = (unsure.patch(RUN, json={"threshold": cut}).json()["costs"] for cut in (0.01, 0.99))
     assert low[0]["student_wrong"] > high[0]["student_wrong"]
     assert low[1]["student_wrong"] < high[1]["student_wrong"]
     assert [cost["teacher_wrong"] for cost in low] == [cost["teacher_wrong"] for cost in high]
-    assert after_run.get(f"{RUN}/metadata").json()["threshold"] == "0.99"
+    assert unsure.get(f"{RUN}/metadata").json()["threshold"] == "0.99"
 
 
-def test_each_class_has_its_own_budget_and_the_verdict_follows_it(after_run):
+def test_each_class_has_its_own_budget_and_the_verdict_follows_it(unsure):
     def verdict(**tolerance):
-        judged = after_run.patch(RUN, json=tolerance).json()["verdict"]
-        assert after_run.get(f"{API}/runs").json()[0]["verdict"] == judged
+        judged = unsure.patch(RUN, json=tolerance).json()["verdict"]
+        assert unsure.get(f"{API}/runs").json()[0]["verdict"] == judged
         return judged
 
     assert verdict(threshold=0.99) == "harmed"  # nearly every good part is now rejected
     assert verdict(budget=[0, 1]) != "harmed"
     assert verdict(budget=[1, 0]) == "harmed"
-    assert after_run.patch(RUN, json={"budget": [0.1]}).status_code == 400
+    assert unsure.patch(RUN, json={"budget": [0.1]}).status_code == 400
 
 
 def test_the_page_takes_budgets_in_points_and_the_next_run_inherits_them(after_run):
@@ -101,19 +126,19 @@ def test_a_sign_off_locks_the_judgement_until_its_signer_withdraws_it(after_run)
     assert other.patch(RUN, json={"threshold": 0.2}).status_code == 200
 
 
-def test_a_signature_is_only_for_the_verdict_that_was_read(after_run):
-    read = re.search(r'name="stamp" value="(\w+)"', after_run.get("/projects/1/runs/1").text)[1]
-    stamp = after_run.patch(RUN, json={"threshold": 0.99}).json()["stamp"]
-    refused = after_run.post("/projects/1/runs/1/sign-off", data={"note": "Fixed", "stamp": read})
+def test_a_signature_is_only_for_the_verdict_that_was_read(unsure):
+    read = re.search(r'name="stamp" value="(\w+)"', unsure.get("/projects/1/runs/1").text)[1]
+    stamp = unsure.patch(RUN, json={"threshold": 0.99}).json()["stamp"]
+    refused = unsure.post("/projects/1/runs/1/sign-off", data={"note": "Fixed", "stamp": read})
     assert (refused.status_code, "now “harmed”" in refused.text) == (409, True)
-    assert after_run.get(RUN).json()["sign_off"] is None
-    assert after_run.put(f"{RUN}/sign-off", json={"stamp": stamp}).json()["sign_off"]
+    assert unsure.get(RUN).json()["sign_off"] is None
+    assert unsure.put(f"{RUN}/sign-off", json={"stamp": stamp}).json()["sign_off"]
 
 
-def test_pictures_photos_and_validation_follow_the_threshold(after_run):
+def test_pictures_photos_and_validation_follow_the_threshold(unsure):
     before, results = (
-        after_run.get(f"{RUN}/results").json(),
-        after_run.patch(RUN, json={"threshold": 0.99}).json(),
+        unsure.get(f"{RUN}/results").json(),
+        unsure.patch(RUN, json={"threshold": 0.99}).json(),
     )
     pairs = results["gallery"]["pairs"]
     assert [pair["student"] for pair in pairs] == [pair["chances"][1] >= 0.99 for pair in pairs]
@@ -123,15 +148,13 @@ def test_pictures_photos_and_validation_follow_the_threshold(after_run):
     assert results["run"]["validation"] < 0.5 < before["run"]["validation"]
     newly_wrong = sum((photo["student"] != photo["label"]) * 2 - 1 for photo in results["differing"])
     assert newly_wrong == sum(cost["student_wrong"] - cost["teacher_wrong"] for cost in results["costs"]) > 0
-    assert Image.open(
-        io.BytesIO(after_run.get(f"{RUN}/pictures/{results['differing'][0]['picture']}").content)
-    )
+    assert Image.open(io.BytesIO(unsure.get(f"{RUN}/pictures/{results['differing'][0]['picture']}").content))
 
 
-def test_harm_is_the_headline_and_a_harmed_run_is_not_best(after_run):
-    results = after_run.patch(RUN, json={"threshold": 0.99}).json()
-    assert results["sentence"].startswith("Accuracy on untouched “good” photos fell from 100% to")
-    assert [run["best"] for run in after_run.get(f"{API}/runs").json()] == [False]
+def test_harm_is_the_headline_and_a_harmed_run_is_not_best(unsure):
+    results = unsure.patch(RUN, json={"threshold": 0.99}).json()
+    assert results["sentence"].startswith("Accuracy on untouched “good” photos fell from")
+    assert [run["best"] for run in unsure.get(f"{API}/runs").json()] == [False]
 
 
 def test_the_next_round_takes_budget_and_threshold_from_the_run_that_made_its_model(after_run):

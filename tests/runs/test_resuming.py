@@ -11,6 +11,7 @@ def test_a_run_that_is_cut_off_ends_with_the_weights_and_curves_of_an_unbroken_o
 
     def save_and_break(job, checkpoint):
         save(job, checkpoint)
+        monkeypatch.setattr(JobContext, "save_checkpoint", save)
         raise Unavailable("The storage is away.")
 
     monkeypatch.setattr(JobContext, "save_checkpoint", save_and_break)
