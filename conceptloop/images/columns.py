@@ -116,7 +116,7 @@ def usual_labels(
         singles = [labels for labels in singles if labels[0].word not in ("x", "y")]
     naming = [labels for labels in singles if classes and set(map(folded, labels[0].values)) <= classes]
     headed = sorted(filter(is_headed, singles), key=lambda each: LABELS.index(each[0].word))
-    is_one_hot = bool(family and one_hot(family))
+    is_one_hot = bool(family) and all(one_hot(family))
     unexplained = [each for each in singles if each[0] not in family and not is_circumstance(each)]
     findings = [each for each in singles if is_finding(each) and each[0] not in family]
     exact = [each for each in headed if each[0].word == "label"]

@@ -114,7 +114,7 @@ def _read_tables(
     files: Sequence[File], images: Sequence[File], reading: Reading, veil: Veil, into: Listing
 ) -> list[Table]:
     """The largest few, but not the text file that some tools keep for each image."""
-    sheets = [file for file in files if file.path.lower().endswith(TABLE_SUFFIXES)]
+    sheets = [file for file in files if file.size and file.path.lower().endswith(TABLE_SUFFIXES)]
     if not sheets:
         return []
     find = Finder(images)

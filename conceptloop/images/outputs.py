@@ -32,10 +32,10 @@ def truths_of(columns: Sequence[Column]) -> list[list[int]]:
     ]
 
 
-def one_hot(columns: Sequence[Column]) -> list[str] | None:
-    """Each row's class, if each row has exactly one."""
-    rows = list(zip(*truths_of(columns), strict=True))
-    return [columns[row.index(1)].title for row in rows] if all(row.count(1) == 1 for row in rows) else None
+def one_hot(columns: Sequence[Column]) -> list[str | None]:
+    """Each row's class, or None for a row that has not exactly one."""
+    rows = zip(*truths_of(columns), strict=True)
+    return [columns[row.index(1)].title if row.count(1) == 1 else None for row in rows]
 
 
 def items_of(cell: str) -> list[str]:

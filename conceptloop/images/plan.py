@@ -1,7 +1,9 @@
 """How a set of files was read, for the user to see and change before the long work starts."""
 
+import gc
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from conceptloop.errors import Refusal
@@ -46,6 +48,19 @@ class Plan:
         return sum(map(sum, self.counts.values()))
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A plan makes millions of objects and no cycles. Looking for some would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_uncollected()
 def make_plan(
     files: Sequence[File],
     reading: Reading,

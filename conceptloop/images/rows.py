@@ -1,6 +1,7 @@
 """What tables say of each image: its label or outputs, split, group and other columns."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -23,7 +24,7 @@ _ENCODINGS = {
     "cp950": "Traditional Chinese Windows",
     "cp949": "Korean Windows",
 }
-_NO_LABEL = ("nan", "n/a", "#n/a", "null")  # as programs write an empty cell
+_NO_LABEL = re.compile(r"nan|n/a|null|#n/a|#[a-z/0]+[!?]")  # as programs write an empty or failed cell
 
 
 class Row(NamedTuple):
@@ -95,7 +96,7 @@ def _ask_encoding(table: Table, roles: Roles, interview: Interview, said: Said) 
 
 def _ask_target(roles: Sequence[Roles], known: Collection[str], interview: Interview, said: Said) -> None:
     groups = [role.labels for role in roles]
-    several = any(outputs.one_hot(g) is None if len(g) > 1 else outputs.has_lists(g[0]) for g in groups)
+    several = any(not all(outputs.one_hot(g)) if len(g) > 1 else outputs.has_lists(g[0]) for g in groups)
     given = interview.given("target")
     expected, said.outputs = said.outputs, []
     if not groups or not (several or given):
@@ -105,9 +106,8 @@ def _ask_target(roles: Sequence[Roles], known: Collection[str], interview: Inter
     said.lists = len(groups[0]) == 1
     found = dict.fromkeys(name for group in groups for name in outputs.read_outputs(group)[0])
     said.outputs = outputs.usual_outputs(list(found), groups[0], expected)
-    options = {name: name for name in said.outputs}
-    if said.lists or not several:
-        options[NONE] = "None: each photo has one class, as the table spells it"
+    others = "each list is a class of its own" if said.lists else "those with several are left out"
+    options = {name: name for name in said.outputs} | {NONE: f"None: each photo has one class, and {others}"}
     text = "A photo can have several of these. Which one is this project about?"
     is_plain = said.lists and bool(known) and {v for (column,) in groups for v in column.values} <= set(known)
     said.target = interview.ask("target", text, options, NONE if is_plain else None)
@@ -121,13 +121,14 @@ def _labels(table: Table, roles: Roles, said: Said) -> Sequence[str | Truth | No
     if said.target:
         return outputs.read_outputs(roles.labels)[1]
     if len(roles.labels) > 1:
-        return outputs.one_hot(roles.labels) or []
+        return outputs.one_hot(roles.labels)
     (column,) = roles.labels
-    tidied = {
-        value: None if folded(value) in _NO_LABEL else re.sub(r"[\t\r\n]+", " ", value)
-        for value in column.values
-    }
+    tidied = {value: _tidy(value) for value in column.values if not _NO_LABEL.fullmatch(folded(value))}
     return [tidied.get(cell) for cell in column.cells]
+
+
+def _tidy(label: str) -> str:
+    return unicodedata.normalize("NFC", re.sub(r"[\t\r\n]+", " ", label))
 
 
 def _rows(

@@ -33,6 +33,7 @@ ORIGINS = _set(
     "site camera cam bench line shift batch lot part day date time week month year session source place "
     "location hospital clinic scanner device station machine operator lighting background view patient "
     "subject study sex gender age width height group fold folder note notes comment comments "
+    "remark remarks description "
     "monday tuesday wednesday thursday friday saturday sunday"
 )
 VERDICTS = _set(

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from benchmarks.services import until
 from conceptloop.synthetic import write_parts
-from tests.support.files import read_folder, write_folder
+from tests.support.files import masks, read_folder, write_folder
 from tests.support.live import assert_accessible
 from tests.support.projects import images_of, stored_keys
 
@@ -82,3 +82,40 @@ def test_a_dropped_folder_becomes_a_project_that_is_fixed_tried_extended_and_del
     page.get_by_role("button", name="Delete for good").click()
     expect(page.get_by_role("link", name="New project")).to_be_visible()
     until(lambda: not stored_keys(), "the project's files to go")
+
+
+def test_picks_add_up_and_a_doubt_is_asked_before_the_import(page, user_files, tmp_path):
+    rows = ["Bild;Befund"]
+    for at, (path, data) in enumerate(read_folder(user_files.images).items()):
+        day = ("Montag", "Dienstag")[at % 2]
+        write_folder(tmp_path, {f"{day}/{at}.png": data} | masks(f"{day}/{at}_mask.png"))
+        rows.append(f"{at}.png;{path.partition('/')[0]}")
+    write_folder(tmp_path, {"qs.csv": "\n".join(rows)})
+    page.goto("/projects/new")
+    for day in ("Montag", "Dienstag", "Montag"):
+        page.get_by_label("Choose a folder").set_input_files(tmp_path / day)
+    drop(page, "[data-field=images]", tmp_path / "qs.csv")
+    expect(page.locator("[data-field=images] output")).to_contain_text("161 files")
+    drop(page, "[data-field=weights]", user_files.weights)
+    page.get_by_label("Architecture").fill(user_files.arch)
+    page.get_by_text("Class order and preprocessing").click()
+    page.get_by_label("Input size").fill("32")
+    page.get_by_role("button", name="Create project").click()
+
+    page.get_by_label("qs.csv, which lists 80 photos").check()
+    assert_accessible(page)
+    page.get_by_role("button", name="Show the plan").click()
+    expect(page.get_by_text("Left out: 80 masks")).to_be_visible()
+    expect(page.get_by_role("row", name="defective").get_by_role("img")).to_have_count(4)
+    page.get_by_text("Change how the files are read").click()
+    page.get_by_label("Leave out these files").fill("0.png")
+    assert_accessible(page)
+    page.get_by_role("button", name="Show the new plan").click()
+    page.get_by_role("button", name="Import 79 photos").click()
+    expect(page.get_by_text("79 kept")).to_be_visible()
+
+    page.get_by_role("link", name="Settings").click()
+    page.get_by_label("Name", exact=True).fill("Teile")
+    page.get_by_label("Input size").fill("24")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.get_by_role("heading", name="Teile")).to_be_visible()
