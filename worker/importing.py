@@ -34,6 +34,7 @@ from conceptloop.worker import cache
 from conceptloop.worker.context import JobContext
 from conceptloop.worker.loading import ImageRow, StoredPictures, project_images
 
+_ON_PURPOSE = ("mask", "excluded")  # such files must not crowd the damaged ones out of a report
 _PAIRS = 24  # of look-alikes, in a report
 _AT_ONCE = 256  # stored pictures
 SCORED = 500  # images: enough to see how a model does, and the review need not wait for more
@@ -266,11 +267,12 @@ def record_images(
     while batch := list(islice(rows, 2000)):
         db.execute(insert(Image.__table__), batch)  # type: ignore[arg-type]
     taken.skipped.sort(key=lambda skipped: skipped.file)
+    meant = [each for each in taken.skipped if each.kind in _ON_PURPOSE]
     pairs = _mark_lookalikes(db, project, taken.lookalikes) if taken.lookalikes else []
     return Report(
         images=len(taken.images),
         skipped=len(taken.skipped),
-        first_skipped=taken.skipped[:SHOWN],
+        first_skipped=[*(each for each in taken.skipped if each.kind not in _ON_PURPOSE), *meant[:3]][:SHOWN],
         notes=taken.notes,
         lookalikes=len(pairs),
         pairs=pairs[:_PAIRS],

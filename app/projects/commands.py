@@ -43,7 +43,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 _PANEL = "Projects"
-_local, _choices = local_source, choices_of
 
 
 @commands.command(rich_help_panel="The loop")

@@ -78,7 +78,9 @@ def model_source(path: Path | None) -> "Source | None":
     from conceptloop.app.projects.requests import Source
     from conceptloop.models.spec import HUB
 
-    return path and (Source(path=path.as_posix()) if str(path).startswith(HUB) else local_source(path))
+    if path is None:
+        return None
+    return Source(path=path.as_posix()) if str(path).startswith(HUB) else local_source(path)
 
 
 def choices_of(context: typer.Context) -> "Choices":

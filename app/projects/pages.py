@@ -22,8 +22,6 @@ from conceptloop.images.questions import Reading
 router = APIRouter()
 Field = Annotated[str, Form()]
 
-_images = parse_images
-
 router.get("/projects/{project_id}/images/{image_id}/picture")(api.get_picture)
 router.get("/projects/{project_id}/images/{image_id}/original")(api.get_original)
 

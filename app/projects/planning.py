@@ -41,13 +41,10 @@ def read_files(
     with ExitStack() as stack:
 
         def files_of(source: Source) -> list[File]:
-            opening = (
-                open_path(Path(source.path), limits(), scratch=scratch)
-                if source.path
-                else open_upload and open_upload(source)
-            )
-            assert opening
-            return stack.enter_context(opening)
+            if source.path:
+                return stack.enter_context(open_path(Path(source.path), limits(), scratch=scratch))
+            assert open_upload  # a command has only paths
+            return stack.enter_context(open_upload(source))
 
         files, tables = files_of(order.images), []
         if order.table:
@@ -64,7 +61,7 @@ def read_files(
             known,
             label=order.label,
             challenge=order.challenge,
-            key=project and project.pseudonym_key,
+            key=project.pseudonym_key if project else None,
             most_classes=limits().classes,
         )
 
@@ -84,7 +81,7 @@ def read_again(
         raise Conflict("These images are in the project already, with their classes.")
     service.check_host_access(user, None, table)
     service.claim(db, user, project, table)
-    if table and reading.labels == last.order.reading.labels:  # that answer was about the files before
+    if table:  # it is brought to give the labels
         reading = replace(reading, labels=None)
     order = replace(last.order, reading=reading, table=table or last.order.table, pause=pause)
     return _replace(db, project, last, order)

@@ -78,6 +78,7 @@ class Image(Base):
     __table_args__ = (
         Index("ix_images_project", "project_id", "id"),
         Index("ix_images_label", "project_id", "label", "id"),
+        Index("ix_images_split", "project_id", "split", "label", "lookalike", "ended_by"),
         Index("ix_images_predicted", "project_id", "predicted"),
     )
 

@@ -50,15 +50,16 @@ def assign(table: Table, interview: Interview, known: Collection[str], *, labell
     others = [
         column for column in rest if column.word not in (*PEOPLE, *LABELS) and column not in table.naming
     ]
-    splits = _splits(table, split, interview) if split else [None] * len(table.lines)
+    splits = _splits(table, split, interview)
     return Roles(file, labels, splits, group, others[:_MOST_KEPT])
 
 
 def file_column(table: Table, interview: Interview) -> Column:
     text = f"Which column of {table.name} names the photos?"
-    options = {(column,): column.example for column in dict.fromkeys([*table.naming, *table.columns])}
-    if not table.sure and not interview.given("file_column"):
-        options = {(column,): column.example for column in table.naming}
+    offered = (
+        [*table.naming, *table.columns] if table.sure or interview.given("file_column") else table.naming
+    )
+    options: dict[Labels, str] = {(column,): column.example for column in offered}
     return _choose(
         table, "file_column", text, options, (table.naming[0],) if table.sure else None, interview
     )[0]
@@ -111,13 +112,15 @@ def usual_labels(
     if target and table.column(target) in family:
         return family
     classes = set(map(folded, known))
-    singles = [labels for labels in candidates if len(labels) == 1]
+    singles: list[Labels] = [labels for labels in candidates if len(labels) == 1]
     if table.column("x"):  # then y is a position
         singles = [labels for labels in singles if labels[0].word not in ("x", "y")]
     naming = [labels for labels in singles if classes and set(map(folded, labels[0].values)) <= classes]
     headed = sorted(filter(is_headed, singles), key=lambda each: LABELS.index(each[0].word))
     is_one_hot = bool(family) and all(one_hot(family))
-    unexplained = [each for each in singles if each[0] not in family and not is_circumstance(each)]
+    unexplained: list[Labels] = [
+        each for each in singles if each[0] not in family and not is_circumstance(each)
+    ]
     findings = [each for each in singles if is_finding(each) and each[0] not in family]
     exact = [each for each in headed if each[0].word == "label"]
     headed = exact or (headed and headed + findings)
@@ -155,7 +158,9 @@ def _usual_split(columns: Sequence[Column]) -> Column | None:
     return next(iter([*headed, *named, *filter(_flagged_split, few), *numbered, *mostly]), None)
 
 
-def _splits(table: Table, column: Column, interview: Interview) -> list[Split | None]:
+def _splits(table: Table, column: Column | None, interview: Interview) -> list[Split | None]:
+    if column is None:
+        return [None] * len(table.lines)
     if len(column.values) > _MOST_SPLIT_VALUES:
         raise Refusal(f"The column “{column.title}” of {table.name} has too many values to be the split.")
     defaults: dict[str, str | None] = {value: split_named(value) for value in sorted(column.values)}

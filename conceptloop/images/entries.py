@@ -39,12 +39,6 @@ class Listing:
     target: str | None = None  # the one of them that gives the two classes
 
 
-def split_named(name: str) -> Split | None:
-    from conceptloop.images import words
-
-    return words.split_named(name)
-
-
 def folded(text: str) -> str:
     """Equal for spellings that differ only in letter case, width, spacing or how accents are stored."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -33,6 +33,7 @@ class _Offer:
         self._file = columns.file_column(table, draft)
         self.candidates = columns.label_candidates(table, self._file)
         self.usual = columns.usual_labels(table, self.candidates, known, draft.given("target"))
+        self.headings = [column.heading for column in table.columns]
         self.is_guess = mentions(table.stem, GUESSES)
         self.has_labels = not self.is_guess and not all(map(is_circumstance, self.candidates))
         self.is_headed = bool(self.usual and is_headed(self.usual))
@@ -74,6 +75,13 @@ def choose_sources(
         completing = []
         rivals = [o for o in offers if o.has_labels] or [o for o in offers if o.candidates]
         default = _without_folders(rivals)
+    if column := interview.given("label_column"):  # so a table is meant, whatever else there is
+        having = [offer for offer in offers if all(map(offer.table.column, listed(column, offer.headings)))]
+        default = _without_folders(
+            [o for o in having if not o.is_guess] or [o for o in offers if o.candidates]
+        )
+        if not offers:
+            raise Refusal(f"There is no table that names the images, so there is no column “{column}”.")
     options = {FOLDERS: f"The folders: {some(sorted(spelt))}"} if folders else {}
     apart = len(rivals) > 1 and len(set().union(*(o.rows for o in rivals))) == sum(
         len(o.rows) for o in rivals
@@ -167,7 +175,7 @@ def _beside_folders(
     tables = _without_folders(rivals)
     if not rivals or not tables:
         return None if rivals else []
-    if interview.given("label_column") or interview.given("target"):
+    if interview.given("target"):
         return tables
     said = {path: label for offer in tables for path, label in offer.said(offer.usual).items()}
     names, labels = set(folders.values()), set(said.values())

@@ -63,6 +63,9 @@ def read_layout(
     if not sources.folders:
         labels = {row.label for rows in said.rows.values() for row in rows if isinstance(row.label, str)}
         places = read_splits(folders, labels, interview, (*SPLITS, "challenge"))
+    if said.missing and listing.skipped:  # a row is not missing its file if that was left out on purpose
+        left_out = Finder([File(each.file, 0, bytes) for each in listing.skipped])
+        said.missing = [each for each in said.missing if not left_out(each.file)]
     _enter(images, places, said, listing)
 
     used = {table.sheet.path for table in (*sources.labelling, *sources.describing)}
@@ -104,8 +107,8 @@ def _photos(files: Sequence[File], interview: Interview, into: Listing) -> list[
     into.skipped += [Skipped(path, "is a mask", "mask") for path in sorted(masks)]
     if masks:
         into.notes.append(
-            "Masks are left out. To make a concept of what they show, give them to “Point at something” in "
-            "the review, or to `conceptloop point NAME --masks DIR`."
+            "Masks are left out. To make a concept of what they show, give them to the page “Point at it” "
+            "or to “conceptloop point NAME --masks DIR”, once the concepts are found."
         )
     return [file for file in images if file.path not in masks]
 
@@ -120,7 +123,7 @@ def _read_tables(
     find = Finder(images)
     texts = [file for file in sheets if not (file.path.lower().endswith(".txt") and find(file.path[:-4]))]
     texts.sort(key=lambda file: (file.path.rpartition("/")[2] not in (reading.labels or ""), -file.size))
-    tables = []
+    tables: list[Table] = []
     for file in sorted(texts[:_MOST_TABLES], key=lambda file: file.path):
         try:
             read = [read_table(sheet, find) for sheet in read_sheets(file, reading.encoding, find, veil)]

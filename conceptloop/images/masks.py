@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from conceptloop.images.decode import decode
-from conceptloop.images.entries import plural, some
+from conceptloop.images.entries import plural
 from conceptloop.images.folders import folder_of
 from conceptloop.images.kinds import Unreadable
 from conceptloop.images.questions import Interview
@@ -36,8 +36,7 @@ def find_masks(images: Sequence[File], interview: Interview) -> list[File]:
             doubted += suspects
     if not (masks or doubted):
         return []
-    named = [file.path for file in doubted or masks]
-    text = f"Are these masks, or photos: {some(named, 3)}?"
+    text = f"Are files like “{(doubted or masks)[0].path}” masks, or photos?"
     options = {"skip": f"Masks: leave out {plural(len(masks) + len(doubted), 'file')}", "keep": "Photos"}
     answer = interview.ask("mask_files", text, options, None if doubted else "skip")
     return [*masks, *doubted] if answer == "skip" else masks if doubted else []

@@ -15,6 +15,7 @@ TRUTHS = {
     **dict.fromkeys(("0", "false", "no", "n"), 0),
     **dict.fromkeys(("-1", "nan", "na", "n/a", "?"), -1),
 }
+NO_OUTPUTS = "A target needs a table that gives several yes/no outputs for each photo."
 _NOTHING = ("no finding", "no findings", "none", "nothing", "-")
 
 

@@ -10,8 +10,8 @@ from conceptloop.errors import Refusal
 from conceptloop.images.classes import class_order
 from conceptloop.images.entries import SPLITS, Listing, Skipped, folded, some
 from conceptloop.images.layout import read_layout
-from conceptloop.images.outputs import classes_for
-from conceptloop.images.questions import Interview, Question, Reading
+from conceptloop.images.outputs import NO_OUTPUTS, classes_for
+from conceptloop.images.questions import NONE, Interview, Question, Reading
 from conceptloop.images.sheets import spread
 from conceptloop.images.sources import File
 
@@ -82,6 +82,8 @@ def make_plan(
         listing = read_layout(files, classes, interview, label=label, outputs=outputs, key=key)
         if listing.target and known and not target:
             raise Refusal(f"The target “{listing.target}” is not among the outputs {some(list(known), 20)}.")
+        if reading.target not in (None, NONE) and not (listing.target or target):
+            raise Refusal(NO_OUTPUTS)
         classes = classes_for(listing.target) if listing.target else classes
         classes = class_order(listing.entries, classes, limit=max(most_classes, len(known)))
     except Refusal as refusal:

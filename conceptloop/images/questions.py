@@ -28,6 +28,12 @@ class Reading:
     splits: dict[str, str] = field(default_factory=dict)  # the split that a folder or a cell stands for
     exclude: tuple[str, ...] = ()  # patterns of files to leave out
 
+    @property
+    def answers(self) -> dict[str, str]:
+        """By the names of their questions."""
+        stated = {name: answer for name, answer in vars(self).items() if isinstance(answer, str)}
+        return stated | {SPLIT + name: split for name, split in self.splits.items()}
+
 
 @dataclass(frozen=True)
 class Option:
@@ -63,14 +69,11 @@ class Interview:
 
     def __init__(self, reading: Reading, *, draft: bool = False) -> None:
         self.reading, self._draft = reading, draft
+        self._answers = {folded(name): answer for name, answer in reading.answers.items()}
         self.questions: dict[str, Question] = {}
 
     def given(self, name: str) -> str | None:
-        if name.startswith(SPLIT):
-            said = {folded(key): value for key, value in self.reading.splits.items()}
-            return said.get(folded(name.removeprefix(SPLIT)))
-        answer: str | None = getattr(self.reading, name)
-        return answer
+        return self._answers.get(folded(name))
 
     def applies_elsewhere(self, name: str) -> bool:
         """Whether another table has taken the answer already."""

@@ -18,3 +18,4 @@ def upgrade():
     op.add_column("imports", sa.Column("undone", sa.Boolean(), server_default=sa.false(), nullable=False))
     op.add_column("projects", sa.Column("first_prefix", sa.Text(), nullable=True))
     op.add_column("imports", sa.Column("ties", sa.Text(), nullable=True))
+    op.create_index("ix_images_split", "images", ["project_id", "split", "label", "lookalike", "ended_by"])

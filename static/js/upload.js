@@ -1,7 +1,7 @@
 // <file-drop> gathers files or whole folders. <upload-form> sends them to /api/uploads with progress,
 // and then posts its form with the uploads' ids, so that a refusal of the form costs no second upload.
 
-import { send, showRefusal } from "./forms.js";
+import { send, showRefusal, signInAgain } from "./forms.js";
 
 const hidden = (path) => path.split("/").some((part) => part.startsWith("."));
 const total = (files) => files.reduce((sum, { file }) => sum + file.size, 0);
@@ -74,7 +74,8 @@ class FileDrop extends HTMLElement {
     const name = this.closest("form").elements.namedItem("name");
     const top = this.files[0].path.split("/")[0];
     const shared = this.files.every(({ path }) => path.split("/")[0] === top);
-    if (name && !name.value && shared && this.dataset.field === "images") name.value = top.replace(/\.(zip|tar|tgz|tar\.\w+)$/i, "");
+    if (!name || "single" in this.dataset || name.value !== (this.suggested ?? "")) return;
+    name.value = this.suggested = shared ? top.replace(/\.(zip|tar|tgz|tar\.\w+)$/i, "") : name.value;
   }
 
   say(text) {
@@ -133,6 +134,9 @@ class UploadForm extends HTMLElement {
       const [size, limit] = [total(drop.files), Number(this.dataset.limit)];
       if (size > limit) throw new Error(`The ${drop.dataset.field} have ${inUnits(size)}, past the limit of ${inUnits(limit)}.`);
     }
+    // A large upload that is refused early looks like a cut connection, so the sign-in is tested first.
+    const signedOut = async () => (await fetch("/api/me").catch(() => null))?.status === 401;
+    while (waiting.length && (await signedOut())) if (!(await signInAgain())) throw new Error("Sign in again first.");
     for (const drop of waiting) {
       const [text, bar] = sending.children;
       text.textContent = `Uploading the ${drop.dataset.field} (${inUnits(total(drop.files))})`;

@@ -191,6 +191,20 @@ def test_an_answer_that_fits_nothing_is_refused_with_those_that_do():
     assert "“u.csv” does not give the photos' labels" in plan_of(contents, labels="u.csv").problem
 
 
+def test_a_named_label_column_is_never_ignored():
+    contents = FOLDERS | {"t.csv": table("file,bench", "{n}.jpg,b{odd}")}
+    assert plan_of(contents).classes == ["bad", "good"]
+    assert plan_of(contents, label_column="bench").classes == ["b0", "b1"]
+    assert "no column “bench”" in plan_of(FOLDERS, label_column="bench").problem
+    assert "several yes/no outputs" in plan_of(FOLDERS, target="bad").problem
+
+
+def test_the_row_of_an_excluded_photo_is_not_missing_it():
+    assert [each.kind for each in plan_of(FLAT | {"t.csv": LABELS}, exclude=("1.jpg",)).left_out] == [
+        "excluded"
+    ]
+
+
 def test_other_columns_and_sub_folders_are_kept_but_not_who_the_patient_is():
     rows = table("file,label,site,Patient ID", "{n}.jpg,{label},s{odd},P{third}")
     entry = layout_of(placed("set/{day}/{n}.jpg") | {"t.csv": rows})[1].entries[0]

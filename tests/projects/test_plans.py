@@ -1,13 +1,14 @@
 """The plan of an import, from the command line and the API, and the ways out of one that failed."""
 
+import PIL.Image
 import pytest
+import timm
 import torch
 
 from conceptloop.app.database import transaction
 from conceptloop.app.projects.records import Import
-from conceptloop.app.projects.requests import Choices
 from conceptloop.synthetic import write_parts
-from conceptloop.worker.loading import load_dataset
+from conceptloop.worker.loading import load_classifier, load_dataset
 from tests.projects.test_api import SETTINGS, create, upload
 from tests.support.clients import client_of, run_jobs
 from tests.support.files import encoded, photos, read_folder, write_folder
@@ -114,8 +115,6 @@ def test_a_failed_import_takes_another_table_and_has_a_model_trained(client, use
 
 
 def test_other_weights_start_from_the_new_file(client, user_files, tmp_path):
-    import timm
-
     for name in ("test_resnet", "test_efficientnet"):
         torch.save(timm.create_model(name, num_classes=2).state_dict(), tmp_path / name)
     settings = {"arch": "test_resnet", "size": [16, 16], "mean": [0.1], "std": [0.9]}
@@ -125,9 +124,22 @@ def test_other_weights_start_from_the_new_file(client, user_files, tmp_path):
     client.post(
         "/projects/1/corrections", data={"start": "weights", "weights": weights, "arch": "", "name": "v2"}
     )
-    with transaction() as db:
-        assert db.get(Import, 2).order.choices.model_dump() == Choices().model_dump()
-    assert reload(1).name == "v2"
+    run_jobs()
+    spec = reload(1).teacher.spec
+    assert (reload(1).name, spec.name, spec.mean) == ("v2", "test_efficientnet", timm.get_pretrained_cfg(spec.name).mean)
+
+
+def test_weights_that_tie_are_asked_about_on_the_page(client, user_files, tmp_path):
+    weights = torch.load(user_files.weights)
+    averaged = {key: value * 1.01 if value.is_floating_point() else value for key, value in weights.items()}
+    torch.save({"state_dict": weights, "state_dict_ema": averaged}, tmp_path / "w.pt")
+    create(client, read_folder(user_files.images), (tmp_path / "w.pt").read_bytes())
+    assert "--weights-key" in run_jobs(allow_failure=True)[0].error
+    assert 'name="weights_key" value="state_dict_ema"' in client.get("/projects/1").text
+    client.post("/projects/1/imports/1/settings", data={"weights_key": "state_dict_ema"})
+    run_jobs()
+    key = next(iter(weights))
+    assert torch.equal(load_classifier(reload(1).teacher, "cpu").network.state_dict()[key], averaged[key])
 
 
 def test_the_settings_form_states_only_what_was_changed(imported):
@@ -144,8 +156,6 @@ def test_the_settings_form_states_only_what_was_changed(imported):
 
 
 def test_near_copies_share_a_drawn_split_and_are_marked_across_given_ones(home, cli, user_files, tmp_path):
-    import PIL.Image
-
     write_parts(tmp_path / "set/train", 60, size=96, marked=(1.0, 0.0))
     for path in sorted((tmp_path / "set/train").glob("*/*"))[::6]:
         copy = encoded(

@@ -19,7 +19,7 @@ from conceptloop.app.projects.requests import Order, Source
 from conceptloop.app.review.service import start_extraction
 from conceptloop.images.classes import class_order, respell
 from conceptloop.images.entries import Listing
-from conceptloop.images.outputs import aim, classes_for
+from conceptloop.images.outputs import NO_OUTPUTS, aim, classes_for
 from conceptloop.images.questions import NONE
 from conceptloop.models.spec import Undecided
 from conceptloop.repair.training import train
@@ -53,6 +53,10 @@ def _import(job: JobContext, project: Project, record: Import, listing: Listing,
     )
     if len({image.label for image in taken.images}) < 2:
         raise Refusal(f"Fewer than two classes have a usable image.{importing.why_none(taken.skipped)}")
+    if order.start == "weights" and not any(entry.split in ("val", "test") for entry in listing.entries):
+        taken.notes.append(
+            "No held-out photos were given. If the model was trained on these, its accuracy is flattered."
+        )
     spec = replace(teacher.spec, framing=replace(teacher.spec.framing, window=taken.window))
     teacher = replace(teacher, spec=spec)
     data = dataset_of(spec.size, taken.images)
@@ -88,7 +92,7 @@ def _load_model(job: JobContext, record: Import, listing: Listing) -> tuple[List
         listing = aim(listing, order.reading.target or listing.target, choices.classes)
         classes = classes_for(listing.target or "")
     elif order.reading.target not in (None, NONE):
-        raise Refusal("A target needs a table that gives several yes/no outputs for each photo.")
+        raise Refusal(NO_OUTPUTS)
     else:
         listing = respell(listing, choices.classes or ())
         classes = class_order(listing.entries, choices.classes, limit=limits().classes)

@@ -15,7 +15,8 @@ from conceptloop.app.projects.records import Model, Project
 from conceptloop.app.projects.trials import trial_key
 from conceptloop.app.review.service import newest_extraction
 from conceptloop.app.runs.records import Run
-from conceptloop.images.decode import Unreadable, decode
+from conceptloop.images.decode import decode
+from conceptloop.images.kinds import Unreadable
 from conceptloop.runtime.data import Dataset, predict
 from conceptloop.worker.context import JobContext
 from conceptloop.worker.loading import load_classifier
