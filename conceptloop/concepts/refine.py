@@ -43,7 +43,7 @@ def split(model: Classifier, data: Dataset, concept: int, *, parts: int = 2, see
 def point(model: Classifier, data: Dataset, marks: Mapping[int, np.ndarray], *, seed: int = 0) -> Segmenter:
     """Learns to find what was brushed. The result's masks are 1 on it and 0 elsewhere.
 
-    `marks[row]` is 1 where brushed or confirmed, -1 where it is not, and 0 where nobody said. Away from
+    `marks[row]` is an outline, in which a box counts as brushed. Away from
     the strokes, a brushed picture counts as "not here". So do a few other pictures, for variety, except
     for their pixels that look like the strokes: those may be the very thing.
     """

@@ -1,0 +1,1 @@
+from tests.review.conftest import ana, engineer, extracted_home  # noqa: F401
