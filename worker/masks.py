@@ -45,7 +45,7 @@ _WRITERS = 8  # on S3 a write is mostly waiting
 
 @dataclass(frozen=True)
 class StoredMasks:
-    """Reads label pictures on demand and lays the concepts down in order, marks last, as their `values`."""
+    """Reads label pictures on demand and lays the concepts down in order, each as its entry in `values`."""
 
     project: Project
     image_ids: Sequence[int]
@@ -58,8 +58,7 @@ class StoredMasks:
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
         # One look-up per mask set gives each pixel its concept's place in the order, and the last place wins.
         places: dict[str, np.ndarray] = {}
-        laid = sorted(zip(self.concepts, self.values, strict=True), key=lambda pair: pair[0].finding.on_top)
-        for place, (concept, _) in enumerate(laid, 1):
+        for place, concept in enumerate(self.concepts, 1):
             if concept.has_mask:
                 places.setdefault(concept.mask_set_id, np.zeros(256, np.uint8))[concept.value] = place
         masks = np.zeros((len(rows), *self.project.size), np.uint8)
@@ -68,7 +67,7 @@ class StoredMasks:
                 np.maximum(
                     mask, table.take(read_mask(self.project, mask_set_id, self.image_ids[row])), out=mask
                 )
-        return np.array([0, *(value for _, value in laid)], np.uint8).take(masks)
+        return np.array([0, *self.values], np.uint8).take(masks)
 
 
 def read_mask(project: Project, mask_set_id: str, image_id: int) -> np.ndarray:
@@ -82,7 +81,7 @@ def concept_masks(
     concepts: Sequence[Concept],
     progress: Progress = silent,
 ) -> Rows:
-    """A pixel is 1 + its concept's index, or 0. Where concepts overlap, marks win, and then the later."""
+    """A pixel is 1 + its concept's index, or 0. Where concepts overlap, the later one wins."""
     if len(concepts) > MAX_NUMBER:
         raise Refusal(f"At most {MAX_NUMBER} concepts can be used at once. Lift some of the earlier flags.")
     make_missing(job, project, images, concepts, progress)
@@ -104,6 +103,7 @@ def regions_in(
             labels[concept.mask_set_id] = _Recipe(job, project, concept.mask_set).apply(data, inside)
         return labels[concept.mask_set_id] == concept.value
 
+    concepts.sort(key=lambda concept: concept.finding.on_top)
     return [(concept, region(concept)) for concept in concepts if concept.has_mask]
 
 
@@ -153,7 +153,7 @@ def _relabelled(mask_set: MaskSet) -> dict[str, int]:
     """By digest, the former ids of photos that got a new one. A brought mask cannot be made again."""
     ended = select(Image.sha256, Image.id).join(Mask).where(Image.ended_by.is_not(None))
     with transaction() as db:
-        return dict(db.execute(ended.where(Mask.mask_set_id == mask_set.id)).tuples().all())
+        return {row.sha256: row.id for row in db.execute(ended.where(Mask.mask_set_id == mask_set.id))}
 
 
 def _sources_of(mask_set: MaskSet) -> list[Concept]:

@@ -74,7 +74,7 @@ def _read_shapes(shapes: Shapes, framing: Framing) -> np.ndarray:
 
 
 def _read_file(file: File, image: Image, framing: Framing) -> np.ndarray:
-    """A mask covers the whole photo, at any size. One of the picture's size covers the picture, as exported."""
+    """A mask covers its whole photo, at any size, but one of the picture's size covers the picture."""
     try:
         mask = PIL.Image.fromarray(_nonzero(file.read())).convert("L")
     except (Unreadable, OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError):

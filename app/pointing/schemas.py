@@ -55,9 +55,7 @@ class SearchOut(BaseModel):
     subject: bool = False
     typical: list[Hit] = Field([], description="Of a subject, some ordinary finds.")
     snapped: list[Hit] = Field([], description="Of a subject, what was found in the brushed images.")
-    held_out: list[int] = Field(
-        [], description="Images whose strokes were left out, since they are held out."
-    )
+    held_out: list[int] = Field([], description="Held-out images, whose strokes were left out.")
 
 
 class Keeping(BaseModel):

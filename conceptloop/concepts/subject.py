@@ -100,6 +100,8 @@ def _belief(outline: np.ndarray) -> np.ndarray:
     if thing.any() and (outline == UNSAID).any():  # the nearer to a stroke, for its length, the likelier
         reach = 0.6 * np.argwhere(thing).std(0).sum() + 1
         belief[:] = 0.02 + 0.9 * np.exp(-np.square(ndimage.distance_transform_edt(~thing) / reach))
+    elif not around.any():  # nobody said where it is
+        belief[:] = 0.5
     if around.any():  # the deeper inside a box, the likelier
         (pieces, count), depth = ndimage.label(outline > 0), _depth(outline > 0)
         deepest = np.array([1, *ndimage.maximum(depth, pieces, range(1, count + 1))])

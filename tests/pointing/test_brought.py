@@ -32,7 +32,9 @@ def encoded(image, kind="PNG"):
 def save(folder, masks, side=96):
     for path, mask in masks.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(mask.astype(np.uint8)).resize((side, side), Image.NEAREST).save(folder / f"{path}.png")
+        Image.fromarray(mask.astype(np.uint8)).resize((side, side), Image.NEAREST).save(
+            folder / f"{path}.png"
+        )
     return folder
 
 
@@ -55,7 +57,9 @@ def coco(*annotations, name="b.jpg"):
 def test_brought_masks_are_used_as_they_are_and_the_rest_are_learned(engineer, cli, tmp_path):
     odd, unseen = held_out()[:2]
     masks = {image.path: ring(engineer, image.id) for image in training()[::10]} | {odd.path: SHAPE}
-    made = cli("point", "parts", "--masks", save(tmp_path, masks), "--outside", "--name", "Bench", "--json").json
+    made = cli(
+        "point", "parts", "--masks", save(tmp_path, masks), "--outside", "--name", "Bench", "--json"
+    ).json()
     assert (made["masks"], made["learned"]) == (len(masks), 80 - len(masks))
     run_jobs()
     bench = numbered(engineer, made["id"])
@@ -69,7 +73,7 @@ def test_brought_masks_are_used_as_they_are_and_the_rest_are_learned(engineer, c
 def test_in_an_export_the_mark_lies_on_top_of_a_brought_region(engineer, cli, tmp_path):
     image, mark = training(0)[0], engineer.concepts()[0]
     masks = {each.path: ring(engineer, each.id) for each in training(0)[:3]}
-    made = cli("point", "parts", "--masks", save(tmp_path / "in", masks), "--json").json
+    made = cli("point", "parts", "--masks", save(tmp_path / "in", masks), "--json").json()
     cli("export", "parts", "--masks", tmp_path / "out")
     exported = np.asarray(Image.open(tmp_path / "out" / f"{image.path}.png"))
     assert np.array_equal(exported == mark["number"], engineer.region(mark, image.id))
@@ -97,7 +101,10 @@ def test_bad_masks_are_named_and_nothing_is_imported(engineer, cli, tmp_path, fa
         (tmp_path / f"{second.path}.png").parent.mkdir(exist_ok=True)
         (tmp_path / f"{second.path}.png").write_bytes(b"\x89PNG")
     before, ran = len(engineer.concepts()), cli("point", "parts", "--masks", tmp_path)
-    assert ran.status and {"stray": "nobody.jpg", "damaged": second.path, "held out": "held-out"}[fault] in ran.err
+    assert (
+        ran.status
+        and {"stray": "nobody.jpg", "damaged": second.path, "held out": "held-out"}[fault] in ran.err
+    )
     assert len(engineer.concepts()) == before
 
 
@@ -106,7 +113,7 @@ def test_coco_boxes_snap_to_the_part(engineer, cli, tmp_path):
     listed = [{"id": i.id, "file_name": i.path.split("/")[-1], "width": 64, "height": 64} for i in images]
     boxes = [{"image_id": image.id, "segmentation": [], "bbox": [3, 3, 58, 58]} for image in images]
     (tmp_path / "result.json").write_text(json.dumps({"images": listed, "annotations": boxes}))
-    made = cli("point", "parts", "--masks", tmp_path / "result.json", "--json").json
+    made = cli("point", "parts", "--masks", tmp_path / "result.json", "--json").json()
     assert made["boxes"] == len(images)
     snapped = engineer.region(numbered(engineer, made["id"]), images[0].id)
     assert overlap(snapped, ring(engineer, images[0].id)) > 0.8
@@ -119,8 +126,17 @@ def test_a_mask_is_the_same_however_it_was_saved():
     red = Image.merge("RGB", [grey, *[Image.new("L", grey.size)] * 2])
     palette = Image.fromarray(ones)
     palette.putpalette([255, 255, 255, 0, 0, 0])
-    saved = grey, grey.convert("1"), Image.fromarray(ones.astype(np.uint16)), clear, red.convert("RGBA"), palette
-    for name, content in [("a/b.jpg.png", encoded(each)) for each in saved] + [("b_mask.jpg", encoded(grey, "JPEG"))]:
+    saved = (
+        grey,
+        grey.convert("1"),
+        Image.fromarray(ones.astype(np.uint16)),
+        clear,
+        red.convert("RGBA"),
+        palette,
+    )
+    for name, content in [("a/b.jpg.png", encoded(each)) for each in saved] + [
+        ("b_mask.jpg", encoded(grey, "JPEG"))
+    ]:
         assert np.array_equal(outline(name, content) == THING, SHAPE)
 
 

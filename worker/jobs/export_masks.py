@@ -28,6 +28,7 @@ def run(job: JobContext, concept_ids: list[int], last_image_id: int, file: str) 
         project = db.get_one(Project, job.project_id)
         images = project_images(db, project.id, last_image_id=last_image_id)
         concepts = [db.get_one(Concept, concept_id) for concept_id in concept_ids]
+    concepts.sort(key=lambda concept: concept.finding.on_top)
     make_missing(
         job, project, images, concepts, lambda share: job.progress(0.8 * share, "Finding the concepts")
     )
