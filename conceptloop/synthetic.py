@@ -1,7 +1,8 @@
 """Drawn casting-like parts with a planted shortcut, for the demo, tests and benchmarks. Needs no torch.
 
 A part is a turned metal ring. A defective one has pinholes in its face, and may carry an inspector's red
-mark. Shapes are placed in shares of the picture, so one seed gives the same part at every size.
+mark. Or the shortcut is the background: each class has a bench of its own.
+Shapes are placed in shares of the picture, so one seed gives the same part at every size.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from PIL import Image
 
 CLASSES = ("defective", "good")  # in the order that their folders sort in
 DEFECTIVE, GOOD = range(2)
+WOOD, MAT = range(2)  # the benches on which defective and good parts usually lie
 
 # The ring from its centre outwards: (radius, brightness, slope towards the outside).
 _PROFILE = np.array(
@@ -34,6 +36,8 @@ _PROFILE = np.array(
 _FACE = (0.58, 0.85)  # the radii between which pinholes and marks lie
 _STEEL = np.array([0.96, 0.99, 1.04], np.float32)
 _BENCH = np.array([0.95, 1.00, 1.06], np.float32)
+_WOOD = np.array([0.62, 0.42, 0.24], np.float32)
+_MAT = np.array([0.13, 0.40, 0.31], np.float32)
 _PAINT = np.array([0.86, 0.10, 0.12], np.float32)
 
 
@@ -43,6 +47,7 @@ class Part:
     label: int
     mark: np.ndarray  # bool [H, W]
     pinholes: np.ndarray  # bool [H, W]
+    ring: np.ndarray  # bool [H, W]: the whole part
 
 
 @dataclass(frozen=True)
@@ -55,16 +60,22 @@ class Parts:
     pinholes: np.ndarray
 
 
-def draw_part(seed: int | Sequence[int], *, size: int, defective: bool, marked: bool) -> Part:
-    """One part. With the same seed, `defective` and `marked` change only the pinholes and the mark."""
-    ring, holes, paint, grain = np.random.default_rng(seed).spawn(4)
+def draw_part(
+    seed: int | Sequence[int], *, size: int, defective: bool, marked: bool, bench: int | None = None
+) -> Part:
+    """One part. With the same seed, `defective` and `marked` change only the pinholes and the mark.
+
+    On a `bench`, `WOOD` or `MAT`, it is photographed from further away.
+    """
+    ring, holes, paint, grain, surface = np.random.default_rng(seed).spawn(5)
     axis = (np.arange(size, dtype=np.float32) + 0.5) / size - 0.5
-    scale = ring.uniform(0.41, 0.45)
-    across, down = ((axis - ring.uniform(-0.025, 0.025)) / scale for _ in range(2))
+    scales, shift = ((0.41, 0.45), 0.025) if bench is None else ((0.33, 0.37), 0.1)
+    scale = ring.uniform(*scales)
+    across, down = ((axis - ring.uniform(-shift, shift)) / scale for _ in range(2))
     place = across[None, :] + 1j * down[:, None]  # the ring is the unit disc
     pixel = 1 / (size * scale)
 
-    picture = _ring(place, pixel, ring)
+    picture = _ring(place, pixel, ring, _BENCH if bench is None else _surface(bench, axis, surface))
     turn = paint.uniform(0, 2 * np.pi)
     pinholes = _pinholes(place, pixel, holes, away_from=turn) if defective else np.zeros((size, size))
     mark = _mark(place, pixel, paint, turn) if marked else np.zeros((size, size))
@@ -75,7 +86,7 @@ def draw_part(seed: int | Sequence[int], *, size: int, defective: bool, marked: 
         picture += mark[..., None] * (_PAINT * sheen - picture)
     picture += 0.012 * grain.standard_normal((size, size, 1), np.float32)
     pixels = (255 * picture.clip(0, 1) + 0.5).astype(np.uint8)
-    return Part(pixels, DEFECTIVE if defective else GOOD, mark > 0.5, pinholes > 0.5)
+    return Part(pixels, DEFECTIVE if defective else GOOD, mark > 0.5, pinholes > 0.5, np.abs(place) < 1)
 
 
 def each_part(
@@ -106,14 +117,42 @@ def write_parts(
     folder: Path, count: int, *, size: int, seed: int = 0, marked: tuple[float, float] = (0.9, 0.0)
 ) -> None:
     """`each_part` as JPEG files, in one folder for each class."""
-    for name in CLASSES:
-        (folder / name).mkdir(parents=True, exist_ok=True)
     for number, part in enumerate(each_part(count, size=size, seed=seed, marked=marked)):
-        path = folder / CLASSES[part.label] / f"part-{seed}-{number:06d}.jpg"
-        Image.fromarray(part.picture).save(path, quality=92, subsampling=0)
+        _save(part, folder, seed, number)
 
 
-def _ring(place: np.ndarray, pixel: float, random: np.random.Generator) -> np.ndarray:
+def write_benches(folder: Path, count: int, *, size: int, seed: int = 0, swapped: int = 0) -> None:
+    """Like `write_parts`, with each class on its own bench, but for `swapped` parts of each."""
+    for number in range(count):
+        label = number % 2
+        bench = 1 - label if number < 2 * swapped else label
+        part = draw_part((seed, number), size=size, defective=label == DEFECTIVE, marked=False, bench=bench)
+        _save(part, folder, seed, number)
+
+
+def _save(part: Part, folder: Path, seed: int, number: int) -> None:
+    path = folder / CLASSES[part.label] / f"part-{seed}-{number:06d}.jpg"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(part.picture).save(path, quality=92, subsampling=0)
+
+
+def _surface(bench: int, axis: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Planks or a cutting mat, `[H, W, 3]`, as a factor on the plain bench's brightness."""
+    turned = (axis[None, :] + 1j * axis[:, None]) * np.exp(1j * random.uniform(0, np.pi)) + random.random()
+    pixel, tint = 1 / len(axis), random.uniform(0.92, 1.08, 3) / 0.39
+
+    def lines(along: np.ndarray, apart: float, width: float) -> np.ndarray:
+        return _cover(width - np.abs(along % apart - apart / 2), pixel)[..., None]
+
+    if bench == MAT:
+        grid = np.maximum(lines(turned.real, 0.16, 0.003), lines(turned.imag, 0.16, 0.003))
+        return (_MAT + 0.3 * grid) * tint
+    waves = turned.real + 0.012 * _clouds(len(axis), 4, random)
+    veins = np.interp(waves, np.linspace(-1, 2, 240), random.standard_normal(240))[..., None]
+    return _WOOD * (1 + 0.07 * veins) * (1 - 0.45 * lines(turned.real, 0.45, 0.004)) * tint
+
+
+def _ring(place: np.ndarray, pixel: float, random: np.random.Generator, surface: np.ndarray) -> np.ndarray:
     """The sound part on its bench, as floats `[H, W, 3]`."""
     radius = np.abs(place)
     light = np.complex64(np.exp(1j * random.normal(-2.2, 0.5)))
@@ -128,7 +167,7 @@ def _ring(place: np.ndarray, pixel: float, random: np.random.Generator) -> np.nd
     shadow = np.clip((1.10 - np.abs(place + 0.07 * light)) / 0.18, 0, 1)
     bench = (random.uniform(0.34, 0.44) + 0.02 * _clouds(len(place), 4, random)) * (1 - 0.6 * shadow)
     inside = _cover(1 - radius, pixel)
-    return ((inside * metal)[..., None] * _STEEL + ((1 - inside) * bench)[..., None] * _BENCH).astype("f")
+    return ((inside * metal)[..., None] * _STEEL + ((1 - inside) * bench)[..., None] * surface).astype("f")
 
 
 def _pinholes(place: np.ndarray, pixel: float, random: np.random.Generator, away_from: float) -> np.ndarray:
