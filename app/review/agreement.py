@@ -44,4 +44,6 @@ def _invited(db: Session, project_id: int) -> list[tuple[int, str]]:
 
 
 def alone(agreed: AgreementOut, user: User) -> bool:
-    return all(reviewer.user_id == user.id for reviewer in agreed.reviewers)
+    """A lifted flag is a settlement, and only the agreement page can withdraw one."""
+    settled = any(decision.settlement for decision in agreed.decisions if not decision.earlier)
+    return not settled and all(reviewer.user_id == user.id for reviewer in agreed.reviewers)

@@ -15,7 +15,7 @@ from conceptloop.app.conditions import columns
 from conceptloop.app.jobs.records import Job
 from conceptloop.app.projects.records import Project
 from conceptloop.app.projects.service import find_image
-from conceptloop.app.review import answers, concepts, gallery, ratings, schemas, service, shaping
+from conceptloop.app.review import answers, concepts, gallery, lineage, ratings, schemas, service, shaping
 from conceptloop.app.review.agreement import agreement, alone
 from conceptloop.app.review.api import CurrentViewer, OwnConcept
 from conceptloop.app.review.concepts import Viewer
@@ -111,12 +111,14 @@ def review_ready(db: Db, project: ReviewerProject, stage: str = "") -> Response:
 @router.get("/review/concepts/{concept_id}")
 def findings_part(request: Request, db: Db, viewer: CurrentViewer, concept: OwnConcept) -> Response:
     described = concepts.describe(db, viewer, concept)
+    replaced = concept.retired or concept.extraction_id != service.require_extraction(db, viewer.project).id
     return render(
         request,
         "review/findings.html",
         project=viewer.project,
         concept=described,
         revealed=described.revealed,
+        fate=replaced and lineage.fate(db, concept),
         drawing=db.get_one(Extraction, concept.extraction_id).working,
     )
 

@@ -86,6 +86,7 @@ def test_an_answer_to_a_replaced_concept_is_carried_over_or_refused(engineer, an
     ben.make("/merges", concept_ids=[2, 3])
     assert "merged into Concept 6" in refusal(ana.post("/concepts/2/ratings", answer=0))["detail"]
     assert "merged into Concept 6" in refusal(engineer.post("/concepts/2/settlement", answer=0))["detail"]
+    assert "Retraining will" not in ana.page("/review/concepts/1")
     assert list(ana.get("/review/standing")["mine"]) == ["4", "5", "6"]
 
 
@@ -109,6 +110,14 @@ def test_a_mark_lies_on_top_of_a_larger_flag_and_a_flag_on_top_of_its_approved_t
         for concept_id, area in {1: 0.05, 4: 0.045, 5: 0.01, 6: 0.6, unanswered: 0.001}.items():
             db.get(Concept, concept_id).finding = finding(area=area)
     assert list(current_decisions()) == [unanswered, 6, 4, 1, 5]
+
+
+def test_somebody_who_works_alone_can_go_back_and_withdraw_a_lift(engineer):
+    engineer.rate(1, 0)
+    engineer.extract()
+    engineer.client.post("/projects/1/concepts/1/lift")
+    engineer.post("/extractions/1/reopen").raise_for_status()
+    assert "Go back to the median" in engineer.page("/agreement")
 
 
 def test_a_settlement_does_not_overrule_a_flag_that_its_page_has_not_shown(engineer, ana):
