@@ -128,22 +128,6 @@ def bring_back_concept(
     return _asking(lambda: schemas.Restored(concept_ids=shaping.restore(db, viewer, concept, seen)))
 
 
-@router.post("/searches", status_code=202)
-def start_search(db: Db, project: ReviewerProject, wanted: schemas.NewSearch) -> schemas.Started:
-    """Point at it: looks for what the strokes cover in other images."""
-    return schemas.Started(job_id=shaping.search(db, project, wanted).id)
-
-
-@router.get("/searches/{mask_set_id}")
-def get_search(db: Db, project: ReviewerProject, mask_set_id: str) -> schemas.SearchOut:
-    return shaping.search_result(db, project, mask_set_id)
-
-
-@router.post("/searches/{mask_set_id}/concept", status_code=202)
-def keep_search(db: Db, project: ReviewerProject, mask_set_id: str) -> schemas.Started:
-    return schemas.Started(job_id=shaping.keep(db, project, mask_set_id).id)
-
-
 @router.get("/made/{job_id}")
 def get_made(db: Db, project: ReviewerProject, job_id: int) -> schemas.Made:
     """What a finished split, merge, search or keeping of a search made."""

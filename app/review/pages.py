@@ -302,11 +302,3 @@ def image_page(
         following=following[0] if following else None,
         query=_query(wanted),
     )
-
-
-@router.get("/point")
-def point_page(request: Request, db: Db, project: ReviewerProject, user: CurrentUser) -> Response:
-    extraction = service.newest_extraction(db, project)
-    return render(
-        request, "review/point.html", project=project, extraction=extraction, owner=draft_owner(project, user)
-    )

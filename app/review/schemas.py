@@ -14,7 +14,6 @@ from conceptloop.conditions.condition import Condition
 
 MAX_NAME = 80
 MAX_COMMENT = 2000
-MAX_BRUSHED = 30  # photos in one search
 
 Id = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Natural = Annotated[int, Field(ge=0, le=2**31 - 1)]
@@ -83,25 +82,6 @@ class Asked(BaseModel):
     options: list[Option] = []
 
 
-class Stroke(BaseModel):
-    image_id: Id
-    points: list[tuple[Share, Share]] = Field(min_length=1, max_length=2000, description="Across, then down.")
-    radius: float = Field(gt=0, le=0.25, description="As a share of the picture's width.")
-
-
-class Correction(BaseModel):
-    """Yes or no to what an earlier search found in an image."""
-
-    mask_set_id: MaskSetId
-    image_id: Id
-    correct: bool
-
-
-class NewSearch(BaseModel):
-    strokes: list[Stroke] = Field(min_length=1, max_length=500)
-    corrections: list[Correction] = Field([], max_length=200)
-
-
 class Saved(BaseModel):
     id: int
     created_at: datetime
@@ -127,22 +107,6 @@ class ExtractionOut(BaseModel):
     round: int
     ready: bool
     job_id: int | None
-
-
-class Hit(BaseModel):
-    image_id: int
-    label: int
-    box: Box
-    mask: str = Field(description="A label PNG: 1 where the search found the thing.")
-
-
-class SearchOut(BaseModel):
-    mask_set_id: str
-    searched: list[int] = Field(description="Images of each class that were searched.")
-    found: list[int] = Field(description="Images of each class in which it was found.")
-    hits: list[Hit] = Field(description="Some of them, to be checked: the oddest first.")
-    misses: list[int] = Field(description="The ids of some images in which it was not found.")
-    brushed: list[int]
 
 
 class PairOut(BaseModel):

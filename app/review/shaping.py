@@ -3,23 +3,21 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from conceptloop.app import storage
 from conceptloop.app.errors import Conflict, NotFound, Refusal
 from conceptloop.app.jobs import service as jobs
 from conceptloop.app.jobs.records import Job
-from conceptloop.app.projects.records import Image, Project
+from conceptloop.app.projects.records import Project
 from conceptloop.app.review import lineage, service
 from conceptloop.app.review.answers import definite, flags, wording
 from conceptloop.app.review.concepts import Viewer, visible_names
-from conceptloop.app.review.records import MAX_NUMBER, Concept, Extraction, Mask, MaskSet, mask_set_key
-from conceptloop.app.review.schemas import MAX_BRUSHED, Asked, Made, NewMerge, NewSearch, Option, SearchOut
+from conceptloop.app.review.records import MAX_NUMBER, Concept, Extraction, MaskSet
+from conceptloop.app.review.schemas import Asked, Made, NewMerge, Option
 from conceptloop.app.review.sentences import joined
 from conceptloop.app.review.tally import Tally, Vote, differ, tallies
 
-SEARCH_FILE = "search.json"
 _ACTIVE = ("queued", "running")
 
 
@@ -175,36 +173,6 @@ def taken_back(db: Session, extraction: Extraction) -> list[list[Concept]]:
     return [made for made in groups if not any(source.retired for source in lineage.sources_of(db, made[0]))]
 
 
-def search(db: Session, project: Project, given: NewSearch) -> Job:
-    extraction = service.require_extraction(db, project)
-    brushed = {stroke.image_id for stroke in given.strokes}
-    if len(brushed) > MAX_BRUSHED:
-        raise Refusal(f"Brush in at most {MAX_BRUSHED} photos. Three are usually enough.")
-    own = select(func.count()).where(Image.project_id == project.id, Image.id.in_(brushed))
-    if db.scalar(own) != len(brushed):
-        raise NotFound("This project has no such image.")
-    for correction in given.corrections:
-        _find_search(db, project, correction.mask_set_id)
-        if db.get(Mask, (correction.mask_set_id, correction.image_id)) is None:
-            raise NotFound("That search showed no such image.")
-    arguments = {"extraction_id": extraction.id, "search": given.model_dump(mode="json")}
-    return jobs.enqueue(db, "point", project.id, quick=True, **arguments)
-
-
-def search_result(db: Session, project: Project, mask_set_id: str) -> SearchOut:
-    _find_search(db, project, mask_set_id)
-    return SearchOut.model_validate_json(storage.get(mask_set_key(project, mask_set_id, SEARCH_FILE)))
-
-
-def keep(db: Session, project: Project, mask_set_id: str) -> Job:
-    """Turns what a search found into a concept."""
-    if _find_search(db, project, mask_set_id).extraction_id != service.require_extraction(db, project).id:
-        raise Conflict("New concepts have been extracted since this search. Search again.")
-    if not any(search_result(db, project, mask_set_id).found):
-        raise Conflict("This search found nothing to keep. Brush over the thing in another photo.")
-    return jobs.enqueue(db, "keep", project.id, quick=True, mask_set_id=mask_set_id)
-
-
 def made_by(db: Session, project: Project, job_id: int) -> Made:
     """Reviewers may not read a job's result in general, but these hold only ids."""
     job = db.get(Job, job_id)
@@ -217,14 +185,6 @@ def made_by(db: Session, project: Project, job_id: int) -> Made:
     if job.result is None:
         raise Conflict("That job has not finished.")
     return Made.model_validate(job.result)
-
-
-def _find_search(db: Session, project: Project, mask_set_id: str) -> MaskSet:
-    own = select(MaskSet).join(Extraction).where(Extraction.project_id == project.id)
-    mask_set = db.scalar(own.where(MaskSet.id == mask_set_id, MaskSet.origin == "search"))
-    if mask_set is None:
-        raise NotFound("This project has no such search.")
-    return mask_set
 
 
 def free_numbers(db: Session, extraction: Extraction, count: int) -> Sequence[int]:

@@ -59,6 +59,9 @@ class Reviewing:
             found, after = found + page["images"], page["next"]
         return found
 
+    def training(self, **wanted):
+        return [image for image in self.images(**wanted) if image["split"] == "train"]
+
     def mark(self, image_id):
         """The planted mark is the only red in the drawn parts."""
         picture = self.picture(f"{self.pages}/images/{image_id}/picture").astype(int)
@@ -70,7 +73,7 @@ class Reviewing:
         return [{"image_id": image_id, "points": [place], "radius": 0.01} for place in places.tolist()]
 
     def point_at_mark(self):
-        strokes = [s for image in self.images(label=0)[:3] for s in self.strokes_on_mark(image["id"])]
+        strokes = [s for image in self.training(label=0)[:3] for s in self.strokes_on_mark(image["id"])]
         search = self.make("/searches", strokes=strokes)
         return self.concept(self.make(f"/searches/{search['mask_set_id']}/concept")["concept_ids"][0])
 

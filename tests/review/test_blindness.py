@@ -106,7 +106,7 @@ def test_a_reviewer_cannot_settle_extract_or_read_the_agreement(engineer, ana):
 
 def test_no_route_reaches_into_another_project(engineer, ben, user_files):
     others_have_answered(engineer, ben)
-    strokes = engineer.strokes_on_mark(engineer.images(label=0)[0]["id"])
+    strokes = engineer.strokes_on_mark(engineer.training(label=0)[0]["id"])
     job_id = engineer.post("/searches", strokes=strokes).json()["job_id"]
     run_jobs()
     search = engineer.get(f"/made/{job_id}")["mask_set_id"]

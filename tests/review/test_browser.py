@@ -179,8 +179,8 @@ def test_the_engineer_settles_a_dispute(browser, server, person):
 def test_a_brushed_mark_becomes_a_concept_that_can_be_split_and_put_back(browser, server, person):
     with open_page(browser, server, person.user, **TABLET) as page:
         page.goto("/projects/1/point")
-        canvas = page.locator(".canvas canvas")
-        for image in person.images(label=0)[:3]:
+        canvas = page.locator("#sheet")
+        for image in person.training(label=0)[:3]:
             page.locator(f"#choices [data-image='{image['id']}']").tap()
             y, x = (np.argwhere(person.mark(image["id"])).mean(0) + 0.5) / 32
             box = canvas.bounding_box()

@@ -2,10 +2,10 @@ import numpy as np
 from sqlalchemy import delete
 
 from conceptloop.app.database import transaction
+from conceptloop.app.pointing.schemas import NewSearch
 from conceptloop.app.projects.records import Project
 from conceptloop.app.review.records import Concept, Mask
-from conceptloop.app.review.schemas import NewSearch
-from conceptloop.worker.jobs.point import marks_of
+from conceptloop.worker.jobs.point import outlines_of
 from conceptloop.worker.masks import StoredMasks
 from tests.review.helpers import current_decisions, largest
 from tests.support.clients import run_jobs
@@ -82,7 +82,7 @@ def test_brushing_the_mark_in_three_images_makes_it_a_concept_like_any_other(ana
 
 
 def test_saying_no_takes_wrong_finds_away(ana):
-    image_id = ana.images(label=0)[0]["id"]
+    image_id = ana.training(label=0)[0]["id"]
     on_the_hole = {"image_id": image_id, "points": [[0.5, 0.5]], "radius": 0.06}  # which every part has
     strokes = [*ana.strokes_on_mark(image_id), on_the_hole]
     first = ana.get(f"/searches/{ana.make('/searches', strokes=strokes)['mask_set_id']}")
@@ -99,24 +99,13 @@ def test_saying_no_takes_wrong_finds_away(ana):
 
 
 def test_a_yes_confirms_the_find_and_a_no_denies_the_photo(ana):
-    strokes = ana.strokes_on_mark(ana.images(label=0)[0]["id"])
+    strokes = ana.strokes_on_mark(ana.training(label=0)[0]["id"])
     mask_set_id = ana.make("/searches", strokes=strokes)["mask_set_id"]
     yes, no, *_ = ana.get(f"/searches/{mask_set_id}")["hits"]
     corrections = [
         {"mask_set_id": mask_set_id, "image_id": hit["image_id"], "correct": hit is yes} for hit in (yes, no)
     ]
     with transaction() as db:
-        marks = marks_of(db.get(Project, 1), NewSearch(strokes=strokes, corrections=corrections))
+        marks = outlines_of(db.get(Project, 1), NewSearch(strokes=strokes, corrections=corrections))
     assert (marks[yes["image_id"]] == ana.picture(yes["mask"])).all() and marks[yes["image_id"]].any()
     assert (marks[no["image_id"]] == -1).all()
-
-
-def test_strokes_land_across_then_down_and_the_thinnest_covers_a_pixel(engineer):
-    strokes = [
-        {"image_id": 1, "points": [[0.25, 0.75], [0.75, 0.75]], "radius": 1 / 16},
-        {"image_id": 2, "points": [[0.5, 0.5]], "radius": 1e-6},
-    ]
-    with transaction() as db:
-        marks = marks_of(db.get(Project, 1), NewSearch(strokes=strokes))
-    assert marks[1][22:26, 8:24].all() and not marks[1][:21].any() and not marks[1][:, :5].any()
-    assert marks[2].any()
