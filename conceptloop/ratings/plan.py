@@ -97,7 +97,8 @@ def _rare_carriers(data: Dataset, flags: list[int]) -> np.ndarray:
 def _marks(census: Census, flags: list[int], guidance: Guidance) -> list[list[int]]:
     """The small flags, those with most effect first, for as long as one hole can take them all.
 
-    Among flags that are too large for that, a small one with no effect is just a piece of its neighbours.
+    Among flags that are too large for that, a small one is just a piece of its neighbours if it has no
+    effect, or is itself a stretch of background.
     """
 
     def effect(concept: int) -> float:
@@ -105,7 +106,8 @@ def _marks(census: Census, flags: list[int], guidance: Guidance) -> list[list[in
 
     def is_piece(concept: int) -> bool:
         shared = sum(census.border_share(concept, other) for other in flags)
-        return effect(concept) < THRESHOLDS.reliance and shared >= THRESHOLDS.touching
+        backdrop = census.is_outer([concept]) and census.usual_area([concept]) > THRESHOLDS.hidden
+        return (backdrop or effect(concept) < THRESHOLDS.reliance) and shared >= THRESHOLDS.touching
 
     crowded, small = bool(flags) and not census.is_small(flags), list[int]()
     for concept in sorted(flags, key=lambda concept: (-effect(concept), census.usual_area([concept]))):
