@@ -14,7 +14,6 @@ from conceptloop.app.projects import photos, pictures, planning, service, trials
 from conceptloop.app.projects.requests import Choices
 from conceptloop.app.projects.schemas import (
     Correction,
-    HowToRead,
     ImportOut,
     ModelOut,
     MorePhotos,
@@ -23,6 +22,7 @@ from conceptloop.app.projects.schemas import (
     ProjectOut,
     Relabelled,
     Relabelling,
+    Rereading,
     Trial,
     UploadOut,
 )
@@ -121,11 +121,11 @@ def list_imports(db: Db, project: EngineerProject) -> list[ImportOut]:
 
 @router.post("/projects/{project_id}/imports/{import_id}/plan", status_code=202)
 def read_again(
-    db: Db, user: CurrentUser, project: EngineerProject, import_id: int, how: HowToRead
+    db: Db, user: CurrentUser, project: EngineerProject, import_id: int, how: Rereading
 ) -> ImportOut:
     """Replaces an import that waits or has failed with one that reads the same files as given here."""
     return ImportOut.model_validate(
-        planning.read_again(db, user, project, import_id, how.reading, how.table_source, how.pause)
+        planning.read_again(db, user, project, import_id, how.reading, how.table_source, how.pause, how.label)
     )
 
 

@@ -102,8 +102,9 @@ def read_again(
     table: Field = "",
     table_path: Field = "",
     pause: PauseField = "always",
+    label: Field = "",
 ) -> Response:
-    planning.read_again(db, user, project, import_id, reading, parse_source(table, table_path), pause)
+    planning.read_again(db, user, project, import_id, reading, parse_source(table, table_path), pause, label)
     return redirect(f"/projects/{project.id}")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from conceptloop.app.errors import Conflict, Refusal
+from conceptloop.app.errors import Conflict
 from conceptloop.app.jobs.records import Job
 from conceptloop.app.projects import service
 from conceptloop.app.projects.records import Image, Project, Upload
@@ -16,7 +16,7 @@ from conceptloop.app.projects.service import Leftovers
 from conceptloop.app.review.gallery import mask_all
 from conceptloop.app.review.service import newest_extraction
 from conceptloop.app.runs.held_out import needs_lookalikes
-from conceptloop.images.entries import SPLITS, some
+from conceptloop.images.entries import SPLITS
 
 Cell = tuple[str, int, int | None, bool]  # split, label, prediction, look-alike
 
@@ -29,8 +29,7 @@ def images_folder(project: Project, job_id: int) -> str:
 def relabel(db: Session, project: Project, image_id: int, name: str) -> int:
     """Returns the image's new id."""
     image = _present(db, project, image_id)
-    if name not in project.classes:
-        raise Refusal(f"“{name}” is not one of the classes: {some(project.classes, 20)}.")
+    service.check_class(project, name)
     label, target = project.classes.index(name), project.teacher.spec.target
     if label == image.label:
         return image.id

@@ -74,6 +74,7 @@ def read_again(
     reading: Reading,
     table: Source | None,
     pause: Pause,
+    label: str | None = None,
 ) -> Import:
     """Replaces an import that waits at its plan, or has failed, with one that reads the same files anew."""
     last = _unfinished(db, project, import_id)
@@ -84,6 +85,9 @@ def read_again(
     if table:  # it is brought to give the labels
         reading = replace(reading, labels=None)
     order = replace(last.order, reading=reading, table=table or last.order.table, pause=pause)
+    if label and last.kind == "more":
+        service.check_class(project, label)
+        order = replace(order, label=label)
     return _replace(db, project, last, order)
 
 

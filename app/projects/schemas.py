@@ -65,12 +65,13 @@ class Relabelled(BaseModel):
     id: int = Field(description="The image's new id. Earlier runs keep the old one, with its label.")
 
 
-class MorePhotos(HowToRead):
+class Rereading(HowToRead):
+    label: Text | None = Field(default=None, description="For more photos, the class of them all")
+
+
+class MorePhotos(Rereading):
     images: Files
     challenge: bool = Field(default=False, description="Nothing trains on these photos or chooses by them")
-    label: Text | None = Field(
-        default=None, description="The class of them all; otherwise folders or a CSV give it"
-    )
 
 
 class ProjectChange(BaseModel):

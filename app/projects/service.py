@@ -203,11 +203,16 @@ def add_photos(
     check_host_access(user, None, images, table)
     if not project.ready:
         raise Conflict("More photos can be added once the first import has finished.")
-    if label is not None and label not in project.classes:
-        raise Refusal(f"“{label}” is not one of the classes: {some(project.classes, 20)}.")
+    if label is not None:
+        check_class(project, label)
     claim(db, user, project, images, table)
     order = Order(images=images, label=label, challenge=challenge, extract=extract, table=table, pause=pause)
     return begin(db, project, "more", replace(order, reading=reading or Reading()))
+
+
+def check_class(project: Project, name: str) -> None:
+    if name not in project.classes:
+        raise Refusal(f"“{name}” is not one of the classes: {some(project.classes, 20)}.", field="label")
 
 
 def scoring(db: Session, project: Project) -> Job | None:

@@ -15,7 +15,9 @@ from conceptloop.images.words import (
     LABELS,
     ORIGINS,
     PEOPLE,
+    QUALIFIERS,
     SPLIT_HEADINGS,
+    are_verdicts,
     mentions,
     split_hinted,
     split_named,
@@ -89,7 +91,13 @@ def is_finding(labels: Labels) -> bool:
 
 def is_circumstance(labels: Labels) -> bool:
     """Headed as where or how a photo was taken, or as what a model made of it."""
-    return len(labels) == 1 and mentions(labels[0].heading, ORIGINS | GUESSES | GROUPS | PEOPLE)
+    if len(labels) > 1:
+        return False
+    (column,) = labels
+    named = [word for word in words(column.heading) if word not in QUALIFIERS]
+    known = ORIGINS | GROUPS | PEOPLE
+    is_origin = column.word in known or (bool(named) and known.issuperset(named))
+    return mentions(column.heading, GUESSES) or (is_origin and not are_verdicts(column.values[:20]))
 
 
 def _label_columns(table: Table, file: Column, interview: Interview, known: Collection[str]) -> Labels:

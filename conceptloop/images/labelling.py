@@ -38,6 +38,7 @@ class _Offer:
         self.has_labels = not self.is_guess and not all(map(is_circumstance, self.candidates))
         self.is_headed = bool(self.usual and is_headed(self.usual))
         self.is_named = self.is_headed or bool(self.usual and is_finding(self.usual))
+        self.likely = [self.usual] if self.usual and self.is_named else self.candidates
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -70,6 +71,10 @@ def choose_sources(
     if folders:
         completing = [offer for offer in offers if offer.has_labels and _completes(offer, folders)]
         rivals = [o for o in offers if o.has_labels and o not in completing and _rivals(o, folders, classes)]
+        if are_origins(spelt) and not classes:  # unlikely classes, so no table is passed over
+            rivals = rivals or [
+                o for o in offers if o.candidates and not o.is_guess and not _agrees(o, folders)
+            ]
         default = _beside_folders(rivals, folders, classes, interview)
     else:
         completing = []
@@ -83,15 +88,23 @@ def choose_sources(
         if not offers:
             raise Refusal(f"There is no table that names the images, so there is no column “{column}”.")
     options = {FOLDERS: f"The folders: {some(sorted(spelt))}"} if folders else {}
+    offered = [
+        o for o in offers if o.candidates and (o.has_labels or o.is_guess or o in rivals or not folders)
+    ]
     apart = len(rivals) > 1 and len(set().union(*(o.rows for o in rivals))) == sum(
         len(o.rows) for o in rivals
     )
-    for group in (default or [], rivals * apart, *([offer] for offer in offers if offer.candidates)):
+    for group in (default or [], rivals * apart, *([offer] for offer in offered)):
         if group:
             options[_value(group)] = _describe(group)
     answer = None if default is None else _value(default) or FOLDERS
     if given := interview.given("labels"):
-        answer = _understood(given, offers, options)
+        named = None if given in options else _understood(given, offers)
+        answer = given if given in options else _value(named) if named else None
+        if named and folders and not column and not any(offer in offered for offer in named):
+            answer = FOLDERS  # it was brought for its splits, groups or other columns
+        elif named:
+            options.setdefault(_value(named), _describe(named))
     if not options:
         raise Refusal(f"{tables[0].name} has no column of classes. Add one, headed “label”.")
     text = f"“{given}” does not give the photos' labels. {_QUESTION}" if given and not answer else _QUESTION
@@ -118,23 +131,20 @@ def _describe(offers: Sequence[_Offer]) -> str:
     return f"{offer.table.name}, which lists {plural(len(offer.rows), 'photo')}{example}"
 
 
-def _understood(given: str, offers: Sequence[_Offer], options: dict[str, str]) -> str | None:
+def _understood(given: str, offers: Sequence[_Offer]) -> list[_Offer] | None:
     """A table may be named by the end of its path, and a workbook stands for its sheets."""
-    if given in options:
-        return given
     chosen = []
     for name in listed(given, [offer.table.name for offer in offers]):
         end = "/" + folded(name.replace("\\", "/"))
         paths = {o: [f"/{folded(path)}" for path in (o.table.name, o.table.sheet.path)] for o in offers}
-        meant = [o for o in offers if end in paths[o]] or [
+        fitting = [o for o in offers if end in paths[o]] or [
             o for o in offers if any(path.endswith(end) for path in paths[o])
         ]
-        settled = meant if len(meant) < 2 else _without_folders([o for o in meant if o.has_labels])
+        settled = fitting if len(fitting) < 2 else _without_folders([o for o in fitting if o.has_labels])
         if not settled:
             return None
         chosen += settled
-    options.setdefault(_value(chosen), _describe(chosen))
-    return _value(chosen)
+    return chosen
 
 
 def _completes(offer: _Offer, folders: Mapping[str, str]) -> bool:
@@ -151,10 +161,6 @@ def _rivals(offer: _Offer, folders: Mapping[str, str], known: Collection[str]) -
     names = set(folders.values())
     vouched = are_verdicts(names) or not names.isdisjoint(known)
 
-    def differs(labels: Labels | None) -> bool:
-        said = offer.said(labels)
-        return not said or any(folders.get(path) != label for path, label in said.items())
-
     def is_plausible(labels: Labels) -> bool:
         values = set(offer.said(labels).values())
         is_measure = len(values) > 20 and not any(value[:1].isalpha() for value in values)
@@ -163,9 +169,13 @@ def _rivals(offer: _Offer, folders: Mapping[str, str], known: Collection[str]) -
         named = is_headed(labels) or is_finding(labels)
         return not vouched or not values.isdisjoint(names) or (named and names.isdisjoint(known))
 
-    if offer.is_named:
-        return bool(offer.usual) and differs(offer.usual) and is_plausible(offer.usual or ())
-    return all(map(differs, offer.candidates)) and any(map(is_plausible, offer.candidates))
+    return not _agrees(offer, folders) and any(map(is_plausible, offer.likely))
+
+
+def _agrees(offer: _Offer, folders: Mapping[str, str]) -> bool:
+    """One of its likely columns repeats the folders."""
+    columns = filter(None, map(offer.said, offer.likely))
+    return any(all(folders.get(path) == label for path, label in said.items()) for said in columns)
 
 
 def _beside_folders(

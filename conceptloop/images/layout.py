@@ -202,7 +202,8 @@ def _enter(images: Sequence[File], places: Mapping[str, Place], said: Said, into
     into.notes += said.notes
     into.skipped += said.missing
     into.outputs = said.outputs
-    below = {folder: "/".join(place.names) for folder, place in places.items()}
+    listed = set(map(folder_of, said.rows))
+    below = {at: "/".join(place.names) for at, place in places.items() if place.label or at in listed}
     if len(set(below.values())) < 2:
         below = {}
     has_tables = any(row.label is not None for rows in said.rows.values() for row in rows)

@@ -10,7 +10,7 @@ from PIL import Image
 from conceptloop.images.decode import decode
 from conceptloop.images.entries import plural
 from conceptloop.images.folders import folder_of
-from conceptloop.images.kinds import Unreadable
+from conceptloop.images.kinds import SUFFIXES, Unreadable
 from conceptloop.images.questions import Interview
 from conceptloop.images.sources import File
 from conceptloop.images.words import CONTAINERS, MASKS, mentions, plain
@@ -84,7 +84,9 @@ def _suspects(images: Sequence[File]) -> Iterator[tuple[list[File], bool]]:
     for file in images:
         folder, _, name = file.path.rpartition("/")
         stem = name.rpartition(".")[0] or name
-        if _MARKED.search(stem):
+        if name.endswith(".png") and stem.lower().endswith(SUFFIXES):  # as masks are exported
+            endings.append((file, stem.rpartition(".")[0]))
+        elif _MARKED.search(stem):
             endings.append((file, _MARKED.sub("", stem)))
         elif folder in marked:
             inside.append((file, stem))

@@ -36,6 +36,7 @@ ORIGINS = _set(
     "remark remarks description "
     "monday tuesday wednesday thursday friday saturday sunday"
 )
+QUALIFIERS = _set("id name no nr number code type model position image photo original")  # as in camera_id
 VERDICTS = _set(
     "ok nok ng good bad def defect defects defective normal abnormal pass fail healthy benign malignant "
     "positive negative"

@@ -51,6 +51,7 @@ CLEAR = {
     "predictions": FOLDERS | {"predictions.csv": table("file,label", "{n}.jpg,{wrong}")},
     "masks as namesakes": FOLDERS | placed("{label}/{n}.png", make=masks),
     "masks with an ending": FOLDERS | placed("{label}/{n}_mask.png", make=masks),
+    "exported masks": FOLDERS | placed("outlines/{label}/{n}.jpg.png", make=masks),
     "a folder of masks": placed("images/{label}/{n}.jpg") | placed("masks/{label}/{n}.png", make=masks),
     "masks in each class": placed("{label}/images/{n}.png") | placed("{label}/masks/{n}.png", make=masks),
     "a column of masks": placed("images/{n}.png")
@@ -71,6 +72,10 @@ def test_a_layout_that_leaves_no_doubt_needs_no_question(case):
 DOUBTFUL = {
     "folders or a table": (
         placed("Halle {half}/{n}.jpg") | {"t.csv": table("Bild;Befund", "{n}.jpg;{label}")},
+        {"labels": "t.csv"},
+    ),
+    "days, and a column that sounds like a circumstance": (
+        placed("{day}/{n}.jpg") | {"t.csv": table("file,Part condition", "{n}.jpg,{label}")},
         {"labels": "t.csv"},
     ),
     "a table that contradicts the folders": (
@@ -193,7 +198,8 @@ def test_an_answer_that_fits_nothing_is_refused_with_those_that_do():
 
 def test_a_named_label_column_is_never_ignored():
     contents = FOLDERS | {"t.csv": table("file,bench", "{n}.jpg,b{odd}")}
-    assert plan_of(contents).classes == ["bad", "good"]
+    assert plan_of(contents).classes == plan_of(contents, labels="t.csv").classes == ["bad", "good"]
+    assert plan_of(contents, labels="t.csv").columns == ["bench"]
     assert plan_of(contents, label_column="bench").classes == ["b0", "b1"]
     assert "no column “bench”" in plan_of(FOLDERS, label_column="bench").problem
     assert "several yes/no outputs" in plan_of(FOLDERS, target="bad").problem

@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 
 from conceptloop.app.database import transaction
 from conceptloop.app.projects.records import Image
+from conceptloop.app.runs.records import Run
 from conceptloop.synthetic import write_parts
 from conceptloop.worker.loading import project_images
 from tests.projects.test_api import upload
@@ -94,3 +95,26 @@ def test_a_failed_addition_is_dismissed_with_its_upload(imported):
     assert "The photos were not added" in client.get("/projects/1").text
     assert "The photos were not added" not in client.post(f"/projects/1/imports/{failed}/undo").text
     assert stored_keys() == keys and client.delete("/api/projects/1/imports/1").status_code == 409
+
+
+def test_photos_without_a_class_get_one_without_a_new_upload(imported):
+    client = client_of()
+    failed = add(client, photos("1.png"))
+    run_jobs(allow_failure=True)
+    assert "All are good" in client.get("/projects/1").text
+    client.post(f"/projects/1/imports/{failed}/plan", data={"label": "good", "pause": "never"})
+    run_jobs()
+    assert facts()[-1][1:3] == ("1.png", 1)
+
+
+def test_a_tried_photo_is_decided_by_the_runs_threshold_and_says_so(after_run, user_files):
+    client = client_of()
+    with transaction() as db:
+        db.get(Run, 1).threshold = 0.0001
+        db.get(Run, 1).verdict = "improved"  # a harmed run is never the best
+    photo = min(user_files.images.glob("good/*")).read_bytes()
+    trial = client.post("/api/projects/1/trials", files={"photo": ("a.png", photo)}).json()["id"]
+    run_jobs()
+    student = client.get(f"/api/projects/1/trials/{trial}").json()["predictions"][1]
+    assert (student["threshold"], student["label"]) == (0.0001, student["chances"][1] >= 0.0001)
+    assert "With the threshold that was set" in client.get(f"/projects/1/try?trial={trial}").text

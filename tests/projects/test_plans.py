@@ -126,7 +126,11 @@ def test_other_weights_start_from_the_new_file(client, user_files, tmp_path):
     )
     run_jobs()
     spec = reload(1).teacher.spec
-    assert (reload(1).name, spec.name, spec.mean) == ("v2", "test_efficientnet", timm.get_pretrained_cfg(spec.name).mean)
+    assert (reload(1).name, spec.name, spec.mean) == (
+        "v2",
+        "test_efficientnet",
+        timm.get_pretrained_cfg(spec.name).mean,
+    )
 
 
 def test_weights_that_tie_are_asked_about_on_the_page(client, user_files, tmp_path):
