@@ -26,7 +26,7 @@ class Thresholds:
     enough: int = 30
     """What to ask for: with no changed decision among this many, the interval rules out `reliance`."""
     cell: int = 5
-    """A group with fewer would be learned by heart if it were drawn as often as the others."""
+    """A group with fewer decides nothing, as it may be wrong labels. Nor is it drawn as often as others."""
 
     # Shares of a picture, or of a concept.
 

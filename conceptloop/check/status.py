@@ -119,7 +119,7 @@ class Statuses:
 
     def _moved(self, found: Reliance, cell: _Cell) -> bool:
         least = self._limits.large if cell.edit == "widened" else self._limits.reliance
-        return found.value >= least and found.low > 0
+        return found.value >= least and found.low > 0 and found.tried >= self._limits.cell
 
     def _edited(self, concepts: list[int]) -> list[_Cell]:
         cells = []

@@ -186,7 +186,8 @@ def _counts(group: Group, limits: Thresholds) -> bool:
     if group.edit == "widened":
         return False
     chosen = group.edit in ("untouched", "challenge")
-    return chosen or group.student.total >= limits.fewest or group.student.high < limits.accurate
+    fails = group.student.total >= limits.cell and group.student.high < limits.accurate
+    return chosen or fails or group.student.total >= limits.fewest
 
 
 class _Decisions:

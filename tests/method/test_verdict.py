@@ -89,6 +89,7 @@ HARD = list(range(70, 100))
         (with_together(evidence(UNUSED, UNUSED), *GONE), "fixed", ["cleared", "cleared"]),
         (with_together(evidence(UNUSED, UNUSED), *REMAINS), "not_fixed", ["moves", "moves"]),
         (with_together(evidence(GONE, GONE), *REMAINS), "improved", ["cleared", "cleared"]),
+        (evidence((BY_MARK, (0.99, 1), {"against": [99]}), student=(0.99, 1)), "fixed", ["cleared"]),
         (evidence(), "inconclusive", []),
         (Evidence(2, [], []), "inconclusive", []),
     ],
