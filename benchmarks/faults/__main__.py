@@ -14,6 +14,7 @@ from pathlib import Path
 
 from benchmarks.faults import users
 from benchmarks.faults.audit import audit
+from benchmarks.faults.backups import Backups
 from benchmarks.faults.cluster import Cluster
 from benchmarks.faults.faults import Faults
 from conceptloop.app.database import transaction
@@ -32,31 +33,40 @@ def run(stack: ExitStack, folder: Path, *, count: int, seed: int, takeover: floa
     list(pool.map(lambda lane: users.retrain(engineer, lane), users.SEEDS))  # unbroken, to compare with
     reviewers = [users.Person(cluster.urls, tally, f"Simulated reviewer {n}") for n in range(REVIEWERS)]
     photo = min((folder / "parts").glob("*/*")).read_bytes()
+    backups = Backups(folder, tally)
     working = [
         *(pool.submit(users.keep_rating, reviewer, concepts, stop) for reviewer in reviewers),
         *(pool.submit(users.keep_retraining, engineer, lane, stop) for lane in users.SEEDS),
         pool.submit(users.keep_trying_photos, engineer, photo, stop),
+        pool.submit(users.keep_running_errands, engineer, folder, stop),
+        pool.submit(backups.keep_making, stop),
     ]
 
-    started, faults = time.monotonic(), Faults(cluster, pool, seed=seed, takeover=takeover)
+    started, faults = time.monotonic(), Faults(cluster, backups, pool, seed=seed, takeover=takeover)
     plan = faults.plan(count)
     for number, (kind, draw) in enumerate(plan, 1):
         faults.kinds[kind](draw)
         say(f"{time.monotonic() - started:5.0f} s  fault {number}: {kind}")
         time.sleep(1 + draw)
         faults.restart_the_exited()
+        for task in working:
+            if task.done():
+                task.result()  # a person who has given up would leave the next fault waiting
     stop.set()
     for task in faults.recoveries + working:
         task.result()
     for job in engineer.ask("GET", "/api/jobs"):  # a request whose answer was lost may have started one
         engineer.wait(job["id"])
+    backups.make()  # so that at least one is looked into
 
     with transaction() as db:
         figures, broken = audit(db, tally, faults.losses)
+    broken += backups.flaws + [f"exited by itself: {exit}" for exit in faults.exits]
     head = {
         "faults": Counter(kind for kind, _ in plan),
         "seconds": round(time.monotonic() - started),
-        "processes that exited by themselves": faults.exits,
+        "backups written": backups.whole,
+        "backups that failed, and left no file": backups.failed,
     }
     print(json.dumps(head | figures | {"broken": broken}, indent=2))
     return not broken
@@ -64,7 +74,7 @@ def run(stack: ExitStack, folder: Path, *, count: int, seed: int, takeover: floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=102)
+    parser.add_argument("--faults", type=int, default=108)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--takeover", type=float, default=30, help="CONCEPTLOOP_TAKEOVER_SECONDS")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs")

@@ -43,6 +43,7 @@ def audit(db: Session, tally: Tally, losses: list[Loss]) -> tuple[dict[str, Any]
         "requests told to try again": len(tally.unavailable),
         "jobs": len(jobs),
         "attempts": sum(job.attempt for job in jobs),
+        "jobs that were interrupted": Counter(job.kind for job in jobs if job.attempt > 1),
         "retrainings": len(runs),
         "retrainings resumed from a checkpoint": sum(run.job_id in resumed for run in runs),
         "takeovers": len(takeovers),

@@ -28,8 +28,8 @@ class Node:
 
     def family(self) -> list[psutil.Process]:
         """The process and all that it started. A job's process is a worker's grandchild."""
-        own = psutil.Process(self.process.pid)
-        return [own, *own.children(recursive=True)]
+        root = psutil.Process(self.process.pid)
+        return [root, *root.children(recursive=True)]
 
     def kill(self) -> None:
         """`kill -9` of this one process: what it started is left to notice by itself."""

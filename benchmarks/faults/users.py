@@ -2,14 +2,17 @@
 
 import itertools
 import random
+import shutil
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import httpx
 
+from benchmarks.speed.inputs import write_masks
 from conceptloop.app.accounts import service, tokens
 from conceptloop.app.database import transaction
 from conceptloop.app.projects.records import Project
@@ -18,6 +21,11 @@ from conceptloop.synthetic import write_parts
 PROJECT = "/api/projects/1"
 SEEDS = (0, 1)  # one retraining of each is under way at all times
 PATIENCE = 3600  # seconds; it only keeps a failure from hanging, and one job may be struck for most of a run
+_MODEL = {"settings": {"arch": "timm:test_resnet", "size": [32, 32]}, "start": "scratch", "epochs": 3}
+
+
+class MaybeDone(Exception):
+    """The answer to a request was lost, and sent again it is refused: so it went through, it seems."""
 
 
 @dataclass
@@ -42,9 +50,10 @@ class Person:
         self._urls = itertools.cycle(urls)
         self.name, self.tally = user.name, tally
 
-    def ask(self, method: str, path: str, **options: Any) -> Any:
+    def ask(self, method: str, path: str, *, once: bool = False, **options: Any) -> Any:
+        """With `once`, the request is one that cannot be carried out twice."""
         deadline = time.monotonic() + PATIENCE
-        while time.monotonic() < deadline:
+        for tries in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count()):
             try:
                 response = self._client.request(method, next(self._urls) + path, **options)
             except httpx.TransportError:
@@ -52,6 +61,8 @@ class Person:
                 continue
             if response.is_success:
                 return response.json()
+            if tries and once and response.is_client_error:
+                raise MaybeDone
             if response.status_code == 503:
                 self.tally.unavailable.append(path)
             else:
@@ -71,9 +82,8 @@ class Person:
 def set_up(engineer: Person, folder: Path) -> list[int]:
     """Train a tiny teacher and extract its concepts. Returns their ids."""
     write_parts(folder, 160, size=32, marked=(1.0, 0.0))
-    model = {"settings": {"arch": "timm:test_resnet", "size": [32, 32]}, "start": "scratch", "epochs": 3}
     started = engineer.ask(
-        "POST", "/api/projects", json={"name": "faults", "images": {"path": str(folder)}} | model
+        "POST", "/api/projects", json={"name": "faults", "images": {"path": str(folder)}} | _MODEL
     )
     errors = [engineer.wait(started["job_id"])["error"]]
     errors += [engineer.wait(job["id"])["error"] for job in engineer.ask("GET", "/api/jobs")]
@@ -100,6 +110,32 @@ def keep_trying_photos(engineer: Person, photo: bytes, stop: threading.Event) ->
     """So that the queue of short jobs is under fire too."""
     while not stop.wait(5):
         engineer.wait(engineer.ask("POST", f"{PROJECT}/trials", files={"photo": photo})["id"])
+
+
+def keep_running_errands(engineer: Person, folder: Path, stop: threading.Event) -> None:
+    """Uploads and imports a project, points with masks in it, and checks a model of the first project."""
+    parts = folder / "errand"
+    write_parts(parts, 40, size=32, seed=1, marked=(1.0, 0.0))
+    images, masks = (
+        Path(shutil.make_archive(str(each), "zip", each)).read_bytes()
+        for each in (parts, write_masks(parts, folder / "outlines"))
+    )
+
+    def upload(content: bytes) -> dict[str, str]:
+        return {"upload": engineer.ask("POST", "/api/uploads", files={"images": ("a.zip", content)})["id"]}
+
+    for number in itertools.takewhile(lambda _: not stop.is_set(), itertools.count()):
+        with suppress(MaybeDone):
+            new = {"name": f"errand {number}", "images": upload(images)} | _MODEL
+            started = engineer.ask("POST", "/api/projects", once=True, json=new)
+            engineer.wait(started["job_id"])
+            for job in engineer.ask("GET", "/api/jobs"):
+                if job["project_id"] == started["project_id"]:
+                    engineer.wait(job["id"])
+            address = f"/api/projects/{started['project_id']}/brought"
+            engineer.wait(engineer.ask("POST", address, once=True, json={"files": upload(masks)})["job_id"])
+        budget = 0.01 + number / 10_000  # so that it is not taken for the check before
+        engineer.wait(engineer.ask("POST", f"{PROJECT}/checks", json={"budget": budget})["job_id"])
 
 
 def keep_rating(reviewer: Person, concepts: list[int], stop: threading.Event) -> None:

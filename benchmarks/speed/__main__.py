@@ -1,6 +1,6 @@
-"""Time every step through the command line, the API and the browser, with peak memory. Needs Linux.
+"""Time every step through the command line, the API, the browser and Python, with peak memory.
 
-Prints a Markdown table, row by row. Inputs are generated, and kept for the next run.
+Needs Linux. Prints a Markdown table, row by row. Inputs are generated, and kept for the next run.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 from platformdirs import user_cache_path
 
-from benchmarks.speed import browser, loop, mark, pages, targets
+from benchmarks.speed import browser, loop, mark, pages, python, targets
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.inputs import LARGE, SMALL
 
@@ -28,11 +28,14 @@ PARTS: dict[str, Callable[[Bench], None]] = {
             ("commands", loop.by_commands),
             ("api", loop.by_api),
             ("browser", browser.by_browser),
+            ("python", python.by_python),
         )
     },
+    "conditions": loop.conditions,
     "mark": mark.mark,
     "import": targets.importing,
     "memory": targets.memory,
+    "time-left": targets.time_left,
     "scale": targets.scale,
     "pages": pages.under_load,
 }

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ from benchmarks.speed import inputs
 PATIENCE = 6 * 3600  # seconds; it only keeps a failure from hanging
 _SAMPLE_SECONDS = 0.25
 _NEW_PEAK = 1.02
+_NOT_PASSED = 3  # the exit status of `check`
 
 T = TypeVar("T")
 
@@ -34,7 +36,7 @@ class Bench:
         self._kept = kept
 
     def files(self, case: inputs.Case) -> inputs.Files:
-        files = inputs.make(inputs.SMOKE if self.smoke else case, self._kept)
+        files = inputs.make(replace(inputs.SMOKE, lit=case.lit) if self.smoke else case, self._kept)
         self.note("Input", str(files.case))
         return files
 
@@ -102,7 +104,7 @@ class Home:
         """Returns what it printed: with `--json`, as an object."""
         with self._process(*arguments) as process:
             printed, _ = process.communicate()
-        if process.returncode:
+        if process.returncode not in (0, _NOT_PASSED):
             raise RuntimeError(f"conceptloop {arguments[0]} failed:\n{self._log.read_text()[-2000:]}")
         return json.loads(printed) if "--json" in arguments else printed
 
@@ -148,6 +150,10 @@ class Client(httpx.Client):
         if response.is_error:
             raise RuntimeError(f"{method} {path}: {response.status_code} {response.text[:500]}")
         return response.json()
+
+    def upload(self, field: str, file: Path) -> dict[str, str]:
+        with file.open("rb") as opened:
+            return {"upload": self.ask("POST", "/api/uploads", files={field: opened})["id"]}
 
     def wait(self, job_id: int) -> dict[str, Any]:
         def ended() -> dict[str, Any] | None:

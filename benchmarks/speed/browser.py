@@ -10,6 +10,14 @@ from benchmarks.speed.bench import PATIENCE, Bench, Client, Home, duration
 from benchmarks.speed.inputs import Case, Files
 
 CLICK = "Click to verdict"
+_PAGES = {
+    "results": "runs/1",
+    "report": "runs/1/report",
+    "images": "images",
+    "models": "models",
+    "check": "checks/1",
+    "page for pointing": "point",
+}
 _DRAWN = """() => {
   const shown = [...document.querySelectorAll(".step:not([hidden]) .example:not([hidden]) concept-overlay")];
   return shown.length && shown.every((overlay) => overlay.dataset.state === "ready");
@@ -63,7 +71,14 @@ def browser_loop(home: Home, files: Files) -> None:
             with page.expect_download() as download:
                 page.get_by_role("link", name="Download the weights").click()
             download.value.path()
-        for name, address in (("results", "runs/1"), ("report", "runs/1/report"), ("images", "images")):
+        page.goto("/projects/1/models")
+        page.get_by_label("Choose the weights").set_input_files(
+            {"name": "student.safetensors", "mimeType": "", "buffer": download.value.path().read_bytes()}
+        )
+        with bench.step("Upload other weights, to their check"):
+            page.get_by_role("button", name="Check it").click()
+            _wait_for(page, ".verdict")
+        for name, address in _PAGES.items():
             with bench.step(f"Open the {name}"):
                 page.goto(f"/projects/1/{address}")
 

@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from conceptloop.models.spec import IMAGENET_MEAN, IMAGENET_STD
 from conceptloop.synthetic import draw_parts, write_parts
 
 _MARKED = (1.0, 0.0)
+_REDDER = 50  # than it is green, of 255: the mark, and nothing else
 _CHUNK = 100  # images; each chunk has a seed of its own, none of which the demo or the teachers use
 
 
@@ -20,9 +24,11 @@ class Case:
     photo: int  # pixels a side
     arch: str  # in timm
     size: int  # what the model sees
+    lit: bool = False  # one class is mostly darker, which is a condition
 
     def __str__(self) -> str:
-        return f"{self.images:,} photos of {self.photo} px, {self.arch} at {self.size} px"
+        light = ", unevenly lit" * self.lit
+        return f"{self.images:,} photos of {self.photo} px{light}, {self.arch} at {self.size} px"
 
 
 SMOKE = Case(100, 48, "test_resnet", 32)
@@ -56,6 +62,9 @@ class Files:
         """Of `conceptloop create`."""
         return {**self.typed, "images": self.images, "weights": self.weights}
 
+    def masks(self, scratch: Path) -> Path:
+        return write_masks(self.images, scratch / "outlines")
+
     def zipped(self) -> Path:
         archive = self.images.with_suffix(".zip")
         if not archive.exists():
@@ -65,7 +74,8 @@ class Files:
 
 def make(case: Case, folder: Path) -> Files:
     """Each file gets its name only once it is whole, so a run that is cut off leaves nothing to trip over."""
-    files = Files(case, folder / f"parts-{case.images}-{case.photo}", folder / f"{case.arch}-{case.size}.pt")
+    name = f"{'lit' if case.lit else 'parts'}-{case.images}-{case.photo}"
+    files = Files(case, folder / name, folder / f"{case.arch}-{case.size}.pt")
     folder.mkdir(parents=True, exist_ok=True)
     # In processes of their own, so that torch's memory is gone before anything is measured.
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
@@ -80,11 +90,40 @@ def make(case: Case, folder: Path) -> Files:
             ]
             for chunk in drawn:
                 chunk.result()
+            if case.lit:
+                _darken(unfinished)
             unfinished.rename(files.images)
         if not files.weights.exists():
             print(f"Training a {case.arch} at {case.size} px", file=sys.stderr)
             pool.submit(_train, case, files.weights).result()
     return files
+
+
+def red_mark(path: Path | str) -> np.ndarray:
+    with Image.open(path) as image:
+        red, green, _ = np.moveaxis(np.asarray(image, int), 2, 0)
+    return red - green > _REDDER
+
+
+def write_masks(images: Path, folder: Path, count: int = 12) -> Path:
+    """Outlines the red mark in some of the images, as `conceptloop point` takes it."""
+    for path in sorted(images.glob("*/*")):
+        if (mark := red_mark(path)).any():
+            target = folder / f"{path.relative_to(images)}.png"
+            target.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(mark).save(target)
+            if not (count := count - 1):
+                break
+    return folder
+
+
+def _darken(images: Path) -> None:
+    """Nine in ten photos of one class, and one in ten of the other."""
+    for label, folder in enumerate(sorted(images.iterdir())):
+        for number, path in enumerate(sorted(folder.iterdir())):
+            if (number % 10 == 0) == bool(label):
+                with Image.open(path) as image:
+                    image.point(lambda level: level * 0.6).save(path)
 
 
 def _train(case: Case, weights: Path) -> None:

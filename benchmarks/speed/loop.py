@@ -1,16 +1,26 @@
 """The loop through the command line and through the API. The concept shown first is flagged, unseen."""
 
+import shutil
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.bench import Bench, Client, Home
-from benchmarks.speed.inputs import Case, Files
+from benchmarks.speed.inputs import LARGE, Case, Files
 
 PROJECT = "/api/projects/1"
 
 
 def by_commands(bench: Bench, case: Case) -> None:
-    home = bench.home()
-    command_loop(home, bench.files(case))
+    home, files = bench.home(), bench.files(case)
+    with bench.step("`create --dry-run`"):
+        home.command("create", "speed", "--images", files.images, "--dry-run")
+    command_loop(home, files)
+    with bench.step("`check --weights`"):
+        home.command("check", "speed", "--weights", home.folder / "student.safetensors")
+    masks = files.masks(home.folder)
+    with bench.step("`point --masks`"):
+        home.command("point", "speed", "--masks", masks)
     for option, name in (("--onnx", "student.onnx"), ("--masks", "masks"), ("--report", "report.html")):
         with bench.step(f"`export {option}`"):
             home.command("export", "speed", option, home.folder / name)
@@ -54,10 +64,47 @@ def by_api(bench: Bench, case: Case) -> None:
         for name in ("weights", "report"):
             with bench.step(f"Download the {name}"):
                 client.get(f"{PROJECT}/runs/1/{name}").raise_for_status()
+        student = bench.scratch / "student.safetensors"
+        student.write_bytes(client.get(f"{PROJECT}/runs/1/weights").content)
+        with bench.step("Upload and check other weights"):
+            weights_file = client.upload("weights", student)
+            client.wait(client.ask("POST", f"{PROJECT}/checks", json={"weights": weights_file})["job_id"])
+        masks = Path(shutil.make_archive(str(bench.scratch / "masks"), "zip", files.masks(bench.scratch)))
+        with bench.step("Upload masks, to their concept"):
+            brought = {"files": client.upload("images", masks)}
+            client.wait(client.ask("POST", f"{PROJECT}/brought", json=brought)["job_id"])
+        client.wait_until_idle()
         with bench.step("Split a concept"):
             client.wait(client.ask("POST", f"{PROJECT}/concepts/{first['id']}/split")["job_id"])
         with bench.step("Point at it"):
             client.wait(client.ask("POST", f"{PROJECT}/searches", json=_strokes(first))["job_id"])
+        with bench.step("The plan of an import"):
+            planned = {"name": "plan", "images": {"path": str(files.images)}, "dry_run": True}
+            planned |= {"weights": {"path": str(files.weights)}}
+            client.wait(client.ask("POST", "/api/projects", json=planned)["job_id"])
+
+
+def conditions(bench: Bench) -> None:
+    """As `api-large`, but one class is darker. That is flagged, and a pool is searched for counter-examples."""
+    files, pool = bench.files(replace(LARGE, lit=True)), bench.files(LARGE)
+    with bench.home().server() as client:
+        client.wait(create_from_paths(client, files))
+        with bench.step("Until the review opens"):
+            concepts = client.wait_for_concepts()
+        with bench.step("The rest, while the expert reviews"):
+            client.wait_until_idle()
+        light = next(f"{PROJECT}/concepts/{each['id']}" for each in concepts if each["kind"] == "condition")
+        client.ask("POST", f"{light}/ratings", json={"answer": 0.0})
+        with bench.step("Which photos are missing"):
+            client.ask("GET", f"{PROJECT}/missing-photos")
+        with bench.step("Rank a pool of as many photos"):
+            client.wait(
+                client.ask("POST", f"{light}/pools", json={"images": {"path": str(pool.images)}})["job_id"]
+            )
+        with bench.step("The next photos to label"):
+            client.ask("GET", f"{PROJECT}/pools/1")
+        with bench.step("Retrain, to the verdict"):
+            client.wait(client.ask("POST", f"{PROJECT}/runs")["job_id"])
 
 
 def create(

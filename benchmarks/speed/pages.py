@@ -41,7 +41,8 @@ class Person:
                 for example in concept["examples"][:4]:
                     self._ask("Picture", f"{PROJECT}/images/{example['image_id']}/picture")
                     self._ask("Photo", f"{PROJECT}/images/{example['image_id']}/original")
-                    self._ask("Mask", f"{concept['masks']}/{example['image_id']}")
+                    if concept["masks"]:
+                        self._ask("Mask", f"{concept['masks']}/{example['image_id']}")
                 answer = {"answer": self._chance.choice([0.0, 0.5, 1.0, "fine"])}
                 self._ask("Save a rating", f"{PROJECT}/concepts/{concept['id']}/ratings", answer)
                 self._ask("A concept's findings", f"{_PAGES}/review/concepts/{concept['id']}")
@@ -63,6 +64,11 @@ class Person:
                 "Agreement": f"{_PAGES}/agreement",
                 "Runs": f"{_PAGES}/runs",
                 "Results": f"{_PAGES}/runs/1",
+                "Models": f"{_PAGES}/models",
+                "More photos": f"{_PAGES}/photos",
+                "Pointing": f"{_PAGES}/point",
+                "Summary": f"{_PAGES}/review/summary",
+                "Workers": "/workers",
                 "Results, API": f"{PROJECT}/runs/1/results",
             }.items():
                 self._ask(name, address)
@@ -96,7 +102,7 @@ def under_load(bench: Bench) -> None:
             stop.set()
             for task in working:
                 task.result()  # any refused request fails the benchmark
-    everything = [each for own in times.values() for each in own]
-    for name, own in [*sorted(times.items()), ("All requests", everything)]:
-        middle, high = np.percentile(own, [50, 95])
-        bench.note(name, f"p95 {duration(high)}, median {duration(middle)}, of {len(own):,}")
+    everything = [each for taken in times.values() for each in taken]
+    for name, taken in [*sorted(times.items()), ("All requests", everything)]:
+        middle, high = np.percentile(taken, [50, 95])
+        bench.note(name, f"p95 {duration(high)}, median {duration(middle)}, of {len(taken):,}")

@@ -15,7 +15,7 @@ from typing import Any
 from PIL import Image
 
 from benchmarks.speed.bench import Bench, Home, duration
-from benchmarks.speed.inputs import SMALL, SMOKE, Case
+from benchmarks.speed.inputs import LARGE, SMALL, SMOKE, Case
 from benchmarks.speed.loop import PROJECT, command_loop, create_from_paths
 
 _REPEATS = 5
@@ -107,6 +107,31 @@ def memory(bench: Bench) -> None:
     """One epoch holds all that a retraining ever holds."""
     for count in (1000, 10_000):
         command_loop(bench.home(), bench.files(Case(count, 224, "densenet121", 224)), "--epochs", 1)
+
+
+def time_left(bench: Bench) -> None:
+    """What the progress bar promises, against what then happens."""
+    with bench.home().server() as client:
+        client.wait(create_from_paths(client, bench.files(LARGE)))
+        first = client.wait_for_concepts()[0]
+        client.wait_until_idle()
+        client.ask("POST", f"{PROJECT}/concepts/{first['id']}/ratings", json={"answer": 0.0})
+        for name, options in (("one epoch", {"epochs": 1}), ("the default", {})):
+            address, promises = (
+                f"/api/jobs/{client.ask('POST', f'{PROJECT}/runs', json=options)['job_id']}",
+                [],
+            )
+            began = time.perf_counter()
+            while (job := client.ask("GET", address))["state"] in ("queued", "running"):
+                if job["seconds_left"] is not None:
+                    promises.append(time.perf_counter() + job["seconds_left"])
+                time.sleep(0.5)
+            ended = time.perf_counter()
+            errors = [abs(promise - ended) / (ended - began) for promise in promises]
+            said = (
+                f"median {median(errors):.0%}, at most {max(errors):.0%}" if errors else "too short to tell"
+            )
+            bench.note(f"Error of the time left, with {name} ({duration(ended - began)})", said)
 
 
 def scale(bench: Bench) -> None:

@@ -76,8 +76,9 @@ def test_fifty_reviewers_at_once_during_a_retraining_get_no_error(flagged):
 
 @pytest.mark.slow
 def test_a_short_fault_run_breaks_no_promise(postgres):
-    command = [sys.executable, "-m", "benchmarks.faults", "--faults=6", "--takeover=8"]
+    command = [sys.executable, "-m", "benchmarks.faults", "--faults=9", "--takeover=8"]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     figures = json.loads(result.stdout)
-    assert len(figures["faults"]) == 6 and figures["takeovers"] == 2 and figures["ratings acknowledged"] > 0
+    assert len(figures["faults"]) == 9 and figures["takeovers"] == 2 and figures["ratings acknowledged"] > 0
+    assert figures["backups written"] > 0
