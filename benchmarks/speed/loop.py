@@ -85,7 +85,7 @@ def by_api(bench: Bench, case: Case) -> None:
 
 
 def conditions(bench: Bench) -> None:
-    """As `api-large`, but one class is darker. That is flagged, and a pool is searched for counter-examples."""
+    """As `api-large`, but one class is darker. That is flagged, and counter-examples are sought."""
     files, pool = bench.files(replace(LARGE, lit=True)), bench.files(LARGE)
     with bench.home().server() as client:
         client.wait(create_from_paths(client, files))
