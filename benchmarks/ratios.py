@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from statistics import fmean
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import timm
@@ -20,13 +21,14 @@ import torch
 from benchmarks import dense
 from benchmarks.results import print_table
 from benchmarks.table1 import DENSENET_LAYERS
-from conceptloop.check.checking import check
+from conceptloop import loop
+from conceptloop.check.splits import Splits
 from conceptloop.concepts.eclad import FITTED, fit_concepts
 from conceptloop.concepts.effect import illustrate
 from conceptloop.concepts.extraction import extract, scan
 from conceptloop.concepts.segmenter import Segmenter
 from conceptloop.ratings.guidance import Guidance
-from conceptloop.reliance.importance import importance, sensitivity
+from conceptloop.reliance.importance import sensitivity
 from conceptloop.repair import training
 from conceptloop.repair.options import Epoch, Options
 from conceptloop.repair.retraining import repair
@@ -41,6 +43,7 @@ Rows = Iterator[tuple[str, str]]
 _GPU = pick_device().type == "cuda"
 _LAYERS = {"densenet121": DENSENET_LAYERS, "resnet18": ["layer1", "layer2", "layer3", "layer4"]}
 _MARK = Guidance({1: 0.0})
+_options = argparse.Namespace(share=1.0)
 
 
 def masks() -> Rows:
@@ -111,7 +114,7 @@ def steps() -> Rows:
 
 def head() -> Rows:
     model, data = _teacher("resnet18", _parts(720, 160))
-    train, val = data.take(np.arange(560)), data.take(np.arange(560, 720))
+    train, val = (data.take(rows) for rows in np.split(np.arange(len(data)), [len(data) * 7 // 9]))
     whole, only = (
         _seconds(partial(repair, model, copy.deepcopy(model), train, val, _MARK, options))
         for options in (Options(), Options(setting="head"))
@@ -119,13 +122,39 @@ def head() -> Rows:
     yield "resnet18: repair of all / of the head", f"{whole / only:.1f}x"
 
 
+def passes() -> Rows:
+    """On a CPU, where the time inside a pass can be read off. `paper` tells how busy a GPU is."""
+    if _GPU:
+        return
+    model, data = _model("densenet121"), _parts(10_000, 224)
+    inside: list[float] = []
+
+    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            began = time.perf_counter()
+            result = function(*arguments, **options)
+            inside.append(time.perf_counter() - began)
+            return result
+
+        return call
+
+    retraining = partial(loop.retrain, model, copy.deepcopy(model), _split(data), _MARK, Options(epochs=1))
+    with (
+        patch.object(Classifier, "outputs", timed(Classifier.outputs)),
+        patch.multiple(
+            torch.autograd, backward=timed(torch.autograd.backward), grad=timed(torch.autograd.grad)
+        ),
+    ):
+        whole = _seconds(retraining)
+    name = f"densenet121, {len(data):,} pictures: one epoch and its check"
+    yield f"{name} / their passes", f"{whole / sum(inside):.2f}x, of {whole:.0f} s"
+
+
 def paper() -> Rows:
     """The paper's case, from click to verdict. A CPU takes fewer pictures and one epoch, for its memory."""
     model, data = _teacher("densenet121", _parts(1300 if _GPU else 100, 224))
     yield f"densenet121, {len(data)} pictures: extraction", f"{_seconds(partial(extract, model, data)):.1f} s"
-    train, val, test = (
-        data.take(rows) for rows in np.split(np.arange(len(data)), [len(data) * 7 // 10, len(data) * 8 // 10])
-    )
+    splits = _split(data)
     student, busy, done = copy.deepcopy(model), [], threading.Event()
 
     epochs: list[Epoch] = []
@@ -136,22 +165,26 @@ def paper() -> Rows:
 
     threading.Thread(target=watch).start()
     options = Options(epochs=None if _GPU else 1)
-    repairing = partial(repair, model, student, train, val, _MARK, options)
+    repairing = partial(repair, model, student, splits.train, splits.val, _MARK, options)
     seconds = _seconds(partial(repairing, on_epoch=lambda epoch, _: epochs.append(epoch)))
     done.set()
     yield f"densenet121: repair, to epoch {len(epochs)}", f"{seconds:.1f} s"
     if busy:
         yield "GPU busy in the repair", f"{fmean(share for share, _ in busy):.0f}%"
         yield "GPU busy after its first epoch", f"{fmean(share for share, later in busy if later):.0f}%"
-    judging: list[Callable[[], object]] = [
-        partial(check, model, student, test, train, _MARK),
-        *(partial(importance, m, test) for m in (model, student)),
-    ]
-    yield "densenet121: check and IAS", f"{sum(map(_seconds, judging)):.1f} s"
+    yield (
+        "densenet121: check and IAS",
+        f"{_seconds(partial(loop.assess, model, student, splits, _MARK)):.1f} s",
+    )
     yield (
         "peak memory of this process",
         f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB",
     )
+
+
+def _split(data: Dataset) -> Splits:
+    train, val, test = np.split(np.arange(len(data)), [len(data) * 7 // 10, len(data) * 8 // 10])
+    return Splits(data.take(train), data.take(val), data.take(test))
 
 
 def _model(arch: str) -> Classifier:
@@ -169,7 +202,7 @@ def _teacher(arch: str, data: Dataset) -> tuple[Classifier, Dataset]:
 
 @cache
 def _parts(count: int, size: int) -> Dataset:
-    parts = draw_parts(count, size=size, seed=7, marked=(1, 0))
+    parts = draw_parts(max(32, round(count * _options.share)), size=size, seed=7, marked=(1, 0))
     return Dataset(parts.pictures, parts.labels, parts.marks.astype(np.uint8))
 
 
@@ -214,11 +247,15 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (paper, masks, plain, effects, steps, head)}
+    parts = {part.__name__: part for part in (paper, masks, plain, effects, steps, head, passes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
+    parser.add_argument(
+        "--share", type=float, default=1.0, help="of the pictures; fewer weigh fixed costs more"
+    )
+    parser.parse_args(namespace=_options)
     print(torch.cuda.get_device_name() if _GPU else f"CPU, {torch.get_num_threads()} threads")
-    for name in parser.parse_args().parts or parts:
+    for name in _options.parts or parts:
         print_table([name, "Measured"], list(parts[name]()))
 
 
