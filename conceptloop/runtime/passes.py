@@ -27,7 +27,7 @@ def fast_passes(model: Classifier, size: Size, *, exact: bool = False) -> Iterat
     try:
         # CUDA graphs, and the test for bfloat16, go by the current GPU and not by the tensors'.
         with torch.cuda.device(model.device) if model.device.type == "cuda" else nullcontext():
-            _speed_up(model, size, bfloat16=not exact and _has_bfloat16(model.device))
+            _speed_up(model, size, bfloat16=not exact and has_bfloat16(model.device))
             with batches_sized_for(model, size):
                 yield
     finally:
@@ -74,7 +74,3 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    return has_bfloat16(device)
