@@ -8,6 +8,10 @@ export function markSent(form) {
   sent.add(form);
 }
 
+export function unfold(element) {
+  for (let fold = element; (fold = fold.parentElement.closest("details")); ) fold.open = true;
+}
+
 const ticks = (input) => ["checkbox", "radio"].includes(input.type);
 
 /** Every input that has a draft to keep, by a name that the next version of the page also gives it. */
@@ -50,7 +54,7 @@ export function keepDrafts() {
       if (!input) continue;
       input[ticks(input) ? "checked" : "value"] = state;
       input.dispatchEvent(new Event("input", { bubbles: true }));
-      for (let fold = input; (fold = fold.parentElement.closest("details")); ) fold.open = true;
+      unfold(input);
       if (focused) input.focus();
     }
   });

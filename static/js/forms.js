@@ -1,6 +1,6 @@
 // Sends every POST form without leaving the page, so that a refusal costs nothing that was typed or chosen.
 
-import { keepDrafts, markSent } from "./drafts.js";
+import { keepDrafts, markSent, unfold } from "./drafts.js";
 
 const UNREACHABLE = "The server cannot be reached. What you entered is still here: check the connection and try again.";
 let messages = 0;
@@ -54,7 +54,7 @@ function showProblems(form, problems) {
     } else {
       form.insertBefore(note, [...form.children].findLast(submits) ?? null);
     }
-    for (let fold = note; (fold = fold.parentElement.closest("details")); ) fold.open = true;
+    unfold(note);
     return { note, input: holder && input };
   });
   places[0].input?.focus({ preventScroll: true });
@@ -109,6 +109,9 @@ addEventListener("submit", (event) => {
   event.preventDefault();
   send(form, submitter);
 });
+
+// In a closed fold, the browser would refuse a value without a word.
+addEventListener("invalid", ({ target }) => unfold(target), { capture: true });
 
 // The Back button may bring a page back as it was left: in the middle of sending.
 addEventListener("pageshow", ({ persisted }) => {

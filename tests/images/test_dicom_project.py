@@ -67,7 +67,7 @@ def test_the_patient_reaches_no_page_log_export_or_stored_file(home, user_files,
     client.post("/projects/1/try", files={"photo": photo}).raise_for_status()
     run_jobs()
     out.mkdir()
-    kinds = {"report": ".html", "ratings": ".csv", "results": ".csv", "masks": ""}
+    kinds = {"report": ".html", "ratings": ".csv", "results": ".csv", "predictions": ".csv", "masks": ""}
     commands.append(cli("export", "scans", *(f"--{kind}={out / kind}{end}" for kind, end in kinds.items())))
     assert [command.status for command in commands] == [0] * len(commands)
 

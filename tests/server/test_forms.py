@@ -139,3 +139,30 @@ def test_an_administrator_without_a_password_is_warned_and_can_get_back_in(page,
     page.once("dialog", lambda question: question.accept())
     page.get_by_role("button", name="I am not admin").click()
     expect(page.get_by_label("Choose a password")).to_be_visible()
+
+
+def test_a_bad_value_opens_its_fold_and_a_file_that_is_no_image_is_named_on_its_page(browser, flagged):
+    with Server("serve", "--no-worker") as live, open_page(browser, live) as page:
+        page.goto("/projects/1/runs")
+        fold, rate = page.get_by_text("Advanced", exact=True), page.get_by_label("Learning rate")
+        fold.click()
+        rate.fill("0")
+        fold.click()
+        page.locator("form.retrain").get_by_role("button", name="Retrain").click()
+        expect(page.locator("label", has=rate).get_by_role("alert")).to_have_text(
+            "This should be greater than 0."
+        )
+        expect(rate).to_be_focused()
+        page.reload()
+        expect(rate).to_be_visible()
+        expect(rate).to_have_value("0")
+        rate.fill("2")  # which the browser itself refuses
+        fold.click()
+        page.locator("form.retrain").get_by_role("button", name="Retrain").click()
+        expect(rate).to_be_focused()
+
+        page.goto("/projects/1/try")
+        page.locator("[type=file]").set_input_files(
+            {"name": "a.txt", "mimeType": "text/plain", "buffer": b"a"}
+        )
+        expect(page.locator("form").get_by_role("alert")).to_contain_text("“a.txt” is not an image")
