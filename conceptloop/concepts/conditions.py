@@ -21,7 +21,7 @@ from conceptloop.runtime.data import Dataset, load, to_bytes
 from conceptloop.runtime.passes import fast_passes
 
 _MOST = 32  # conditions; their ids are the last that a mask could hold
-_TRIED, _SHOWN = 8, 3  # pairs of pictures
+_SHOWN = 3  # pairs of pictures
 WHOLE = (0.0, 0.0, 1.0, 1.0)
 
 
@@ -64,7 +64,7 @@ def illustrate_conditions(
     probes = {condition.probe: condition for condition in conditions.values()}
 
     def pairs(moves: Sequence[Condition], towards: int) -> list[Pair]:
-        rows = trial_rows(moves[-1], data.labels, towards)[:_TRIED]
+        rows = trial_rows(moves[-1], data.labels, towards)
         before = load(data, rows, model.device).pictures
         after, _ = moved_by_all(moves, before, data.labels[rows])
         decisions = model(before).argmax(1).tolist(), model(after).argmax(1).tolist()

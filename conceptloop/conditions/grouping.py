@@ -10,7 +10,7 @@ from conceptloop.conditions import backdrops
 from conceptloop.conditions.cells import cells
 from conceptloop.conditions.chance import counts_differ
 from conceptloop.conditions.condition import Condition
-from conceptloop.conditions.gaps import table, unusual
+from conceptloop.conditions.gaps import gaps, table, unusual
 from conceptloop.conditions.moving import destinations, moved
 from conceptloop.runtime.data import Dataset, load, to_bytes
 
@@ -71,7 +71,7 @@ def _counted(condition: Condition, data: Dataset, places: np.ndarray, classes: i
 
 
 def _explains(probe: Condition, group: Condition, data: Dataset, device: torch.device) -> bool:
-    """Whether the probe's move takes a class most of the way to the other's backdrops."""
+    """Whether the probe's move takes a class most of the way to the other's backdrops, or fills all cells."""
     counts = np.array(group.counts)
     shares, towards = counts / counts.sum(1, keepdims=True).clip(min=1), destinations(probe)
     label = probe.low if probe.towards else probe.high
@@ -79,6 +79,7 @@ def _explains(probe: Condition, group: Condition, data: Dataset, device: torch.d
     edited, _ = moved(probe, load(data, rows, device).pictures, data.labels[rows], np.random.default_rng(0))
     places = backdrops.nearest(backdrops.backdrops(to_bytes(edited)), np.array(group.backdrops))
     after = np.bincount(places[places >= 0], minlength=shares.shape[1]) / max(1, (places >= 0).sum())
-    return bool(
-        abs(after - shares[towards[label]]).sum() < abs(shares[label] - shares[towards[label]]).sum() / 2
-    )
+    before, wanted, refilled = shares[label], shares[towards[label]], counts.astype(float)
+    refilled[label] = after * counts[label].sum()
+    nearer = abs(after - wanted).sum() < abs(before - wanted).sum() / 2
+    return bool(nearer or (gaps(counts) and not gaps(refilled)))

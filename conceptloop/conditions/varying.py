@@ -1,5 +1,6 @@
 """The repair of probes: every picture is moved to a level that is drawn without its label."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,6 +14,7 @@ from conceptloop.conditions.probes import PROBES
 from conceptloop.runtime.data import Dataset, batches, sample_rows
 
 _SEEN = 96  # training pictures whose levels are drawn from, and as many again from the classes at the ends
+_FEWEST_SEEN, _HELD = 24, 2**23  # large pictures are fewer, to keep to so many pixels
 
 
 class Variation:
@@ -28,7 +30,8 @@ class Variation:
             return
         # One blurred class among twenty would be too rare in a plain sample to set the worst level.
         ends = np.flatnonzero(np.isin(train.labels, [(c.low, c.high) for c in flagged.values()]))
-        rows = np.append(sample_rows(train.labels, _SEEN), ends[sample_rows(train.labels[ends], _SEEN, 1)])
+        count = min(_SEEN, max(_FEWEST_SEEN, _HELD // math.prod(train.size)))
+        rows = np.append(sample_rows(train.labels, count), ends[sample_rows(train.labels[ends], count, 1)])
         parts = [batch.pictures for _, batch in batches(train.take(rows), device)]
         with seeded(0, device):
             for name in sorted(flagged, key=list(PROBES).index):

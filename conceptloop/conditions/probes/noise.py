@@ -55,7 +55,9 @@ class Noise(Probe):
         """Drops the coefficients of small blocks that noise can explain, on two grids."""
         power = _by_channel(self.seen.quantile(1 - WORST, 0)[None]).mean(2)[..., None, None, None]
         limit = (
-            power.sqrt() * uniform(pictures, 2.5, 4)[..., None] * (torch.arange(64, device=power.device) > 0)
+            power.sqrt()
+            * uniform(pictures, 2.2, 3.2)[..., None]
+            * (torch.arange(64, device=power.device) > 0)
         )
         opponents, smooth = _opponents(pictures), torch.zeros_like(pictures)
         for shift in (0, BLOCK // 2):
