@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Request
 from fastapi.responses import Response
@@ -63,7 +63,7 @@ def add_labelled(db: Db, user: CurrentUser, project: EngineerProject, pool_id: i
     return redirect(f"/projects/{project.id}")
 
 
-def _missing(db: Session, project: Project, concept_id: int) -> dict[str, object]:
+def _missing(db: Session, project: Project, concept_id: int) -> dict[str, Any]:
     concept = find_concept(db, project, concept_id)
     condition = service.condition_of(concept)
     return {

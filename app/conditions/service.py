@@ -110,7 +110,7 @@ def describe(db: Session, user: User, project: Project, pool: Pool) -> PoolOut:
     answers = {row: (p.label, p.cell) in empty for row, p in enumerate(photos) if p.answered_at}
     chances = np.array([photo.chance for photo in photos])
     order = (
-        offers(chances, _similarity(pool.similarity_key), answers) if photos and pool.similarity_key else []
+        offers(chances, _similarity(key), answers).tolist() if (key := pool.similarity_key) else list[int]()
     )
     # Once a cell has its photos, the other cells go first.
     short = {gap.cell for gap in missing if found[gap.label, gap.cell] < gap.wanted}

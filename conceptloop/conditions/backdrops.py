@@ -42,7 +42,7 @@ def nearest(colours: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 def find_groups(colours: np.ndarray) -> np.ndarray:
     """The groups' centres, darkest first. There is one if the photos do not fall apart."""
-    waiting, whole = [colours], []
+    waiting, whole = [colours], list[np.ndarray]()
     while waiting:
         group = waiting.pop(0)
         side = _split(group, max(_FEWEST, _SMALLEST * len(colours)))

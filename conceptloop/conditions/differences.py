@@ -118,7 +118,7 @@ def _condition(name: str, aspect: int, profiles: Tensor, labels: np.ndarray, cla
     level = probe.levels(profiles)[:, aspect].numpy()
     usual = _by_class(level, labels)
     low, high = int(np.nanargmin(usual)), int(np.nanargmax(usual))
-    edges = np.linspace(*np.quantile(level, [0.002, 0.998]), _BINS + 1)
+    edges = np.linspace(np.quantile(level, 0.002), np.quantile(level, 0.998), _BINS + 1)
     third = (usual[high] - usual[low]) / 3
     condition = Condition(
         probe=name,

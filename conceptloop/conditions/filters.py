@@ -1,6 +1,7 @@
 """Cosine transforms and resampling as matrix products, so that each picture can have its own filter."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -31,9 +32,9 @@ def inverse_block_dct(blocks: Tensor, like: Tensor, shift: int = 0) -> Tensor:
     return pixels.flatten(4).flatten(2, 3)[:, :, shift : shift + like.shape[2], shift : shift + like.shape[3]]
 
 
-def frequencies(height: int, width: int, like: Tensor) -> Tensor:
+def frequencies(size: Sequence[int], like: Tensor) -> Tensor:
     """Of each coefficient, in cycles per pixel."""
-    down, across = (torch.arange(side, device=like.device) / (2 * side) for side in (height, width))
+    down, across = (torch.arange(side, device=like.device) / (2 * side) for side in size)
     return torch.hypot(down[:, None], across)
 
 

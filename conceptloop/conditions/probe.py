@@ -36,6 +36,7 @@ class Probe(ABC):
     # Once `fitted`:
     seen: Tensor  # the profiles of training pictures
     gap: Tensor  # between the usual profiles of the two classes that differ most
+    greys: Tensor  # the training pictures' luma
 
     @abstractmethod
     def measure(self, pictures: Tensor) -> Tensor:
@@ -57,6 +58,7 @@ class Probe(ABC):
         """A copy that knows the levels of these batches of training pictures."""
         probe = copy.copy(self)
         probe.seen, probe.gap = torch.cat([self.measure(part) for part in parts]), gap
+        probe.greys = torch.cat([luma(part) for part in parts])
         return probe
 
     def even_out(self, pictures: Tensor) -> Tensor:
@@ -75,6 +77,10 @@ class Probe(ABC):
         one, other = self.seen[torch.randint(len(self.seen), (2, count), device=self.seen.device)]
         return one.lerp(other, uniform(one, -0.5, 0.5).clamp(min=0))
 
+    def donors(self, count: int) -> Tensor:
+        """Random training pictures, in grey. The batch's own would not do: it may hold one class only."""
+        return self.greys[torch.randint(len(self.greys), (count,), device=self.greys.device)]
+
 
 def profiles_of(probe: Probe, data: Dataset, device: torch.device) -> Tensor:
     return torch.cat([probe.measure(batch.pictures) for _, batch in batches(data, device)])
@@ -89,6 +95,17 @@ def luma(pictures: Tensor) -> Tensor:
     """`[B, 1, H, W]`, by ITU-R 601."""
     red, green, blue = pictures.split(1, 1)
     return (0.299 * red).add_(green, alpha=0.587).add_(blue, alpha=0.114)
+
+
+def split(pictures: Tensor) -> tuple[Tensor, Tensor]:
+    """Luma, and how far red and blue are from it."""
+    light = luma(pictures)
+    return light, pictures[:, ::2] - light
+
+
+def joined(light: Tensor, colours: Tensor) -> Tensor:
+    red, blue = colours.split(1, 1)
+    return light + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], 1)
 
 
 def thinned(pictures: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ slope and a veil an offset. The profile is the line's two ends, and the spread o
 import torch
 from torch import Tensor
 
-from conceptloop.conditions.probe import STEP, WORST, Aspect, Probe, luma, thinned, uniform
+from conceptloop.conditions.probe import STEP, WORST, Aspect, Probe, joined, split, thinned, uniform
 
 _GREY = STEP / 2  # the spread that rounding leaves
 _STRONGEST = 4  # factor on the colours
@@ -21,7 +21,7 @@ class Colour(Probe):
     )
 
     def measure(self, pictures: Tensor) -> Tensor:
-        light, colours = (values.flatten(2) for values in _split(thinned(pictures)))
+        light, colours = (values.flatten(2) for values in split(thinned(pictures)))
         centred = light - light.mean(2, keepdim=True)
         slope = (centred * colours).mean(2, keepdim=True) / (centred.square().mean(2, keepdim=True) + 1e-3)
         black = (colours - slope * light).mean(2, keepdim=True)
@@ -33,12 +33,10 @@ class Colour(Probe):
         return torch.stack([red - blue, red + blue, profiles[:, 4]], 1)
 
     def move(self, pictures: Tensor, source: Tensor, target: Tensor) -> Tensor:
-        light, colours = _split(pictures)
+        light, colours = split(pictures)
         source, target = source[..., None, None], target[..., None, None]
         strength = ((target[:, 4:] + 1e-4) / (source[:, 4:] + 1e-4)).clamp(max=_STRONGEST)
-        red, blue = ((colours - _cast(source, light)) * strength + _cast(target, light)).split(1, 1)
-        green = -(0.299 * red + 0.114 * blue) / 0.587
-        return (light + torch.cat([red, green, blue], 1)).clamp_(0, 1)
+        return joined(light, (colours - _cast(source, light)) * strength + _cast(target, light)).clamp_(0, 1)
 
     def even_out(self, pictures: Tensor) -> Tensor:
         target = self.draw(len(pictures))
@@ -46,11 +44,6 @@ class Colour(Probe):
         # A cast also adds or takes light, and how much cannot be measured.
         moved = self.move(pictures, self.measure(pictures), target)
         return moved.mul_(uniform(moved, 0.85, 1.15)).add_(uniform(moved, -0.05, 0.05)).clamp_(0, 1)
-
-
-def _split(pictures: Tensor) -> tuple[Tensor, Tensor]:
-    light = luma(pictures)
-    return light, pictures[:, ::2] - light
 
 
 def _cast(profiles: Tensor, light: Tensor) -> Tensor:

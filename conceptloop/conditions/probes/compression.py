@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from conceptloop.conditions.filters import BLOCK, block_dct, inverse_block_dct
-from conceptloop.conditions.probe import STEP, WORST, Aspect, Probe, luma, stored, uniform
+from conceptloop.conditions.probe import STEP, WORST, Aspect, Probe, joined, luma, split, stored, uniform
 from conceptloop.runtime.passes import Size
 
 # The quantisation steps at quality 50, from tables K.1 and K.2 of ITU-T T.81.
@@ -23,6 +23,7 @@ _LUMA = """
 """
 _CHROMA = "17 18 24 47 99 99 99 99  18 21 26 66 99 99 99 99  24 26 56 99 99 99 99 99  47 66" + " 99" * 38
 _MILDEST, _HARSHEST = 0.1, 16.0  # factors on the steps: qualities 95 and 3
+_CHROMA_SCALE = 0.64  # between those of Cr and Cb
 _MIDDLE = 128 * STEP
 _TRIED = 8  # pictures on which the factor is searched
 
@@ -31,7 +32,6 @@ class Compression(Probe):
     aspects = (Aspect("less compressed", "more compressed", 0.04),)
     size: Size  # at which the worst training photos were compressed
     factor: float
-    donors: Tensor  # grey training pictures
     clean: Tensor  # the level below which a picture is not one of those
 
     def measure(self, pictures: Tensor) -> Tensor:
@@ -59,7 +59,6 @@ class Compression(Probe):
         )
         probe.factor = _factor_of(pictures[worst[:_TRIED]], probe.size, rough)
         probe.clean = 0.5 * self.levels(probe.seen[worst].mean(0, keepdim=True))[0, 0]
-        probe.donors = luma(pictures)
         return probe
 
     def even_out(self, pictures: Tensor) -> Tensor:
@@ -76,7 +75,7 @@ class Compression(Probe):
         for shift in (2, 4, 6):
             blocks = block_dct(light, shift)
             smooth += inverse_block_dct(blocks * (blocks.abs() >= limit), light, shift) / 3
-        donors = self.donors[torch.randint(len(self.donors), (len(light),), device=light.device)]
+        donors = self.donors(len(light))
         detail = donors - functional.avg_pool2d(donors, 3, 1, 1, count_include_pad=False)
         share = uniform(pictures, -0.5, 2).clamp(0, 1)
         return (pictures + share * (smooth - light) + uniform(light, -0.3, 1).clamp(min=0) * detail).clamp_(
@@ -137,19 +136,16 @@ def _tables(device: torch.device) -> Tensor:
 
 def _compressed(pictures: Tensor, size: Size, factor: Tensor) -> Tensor:
     """As a baseline JPEG of that size with halved colour would be. torchvision's needs the CPU."""
-    light = luma(pictures)
-    colours = (pictures[:, ::2] - light) * 0.64  # between the scales of Cr and Cb
-    half = (size[0] + 1) // 2, (size[1] + 1) // 2
-    planes = []
-    for plane, own_size, table in zip(
-        (light - _MIDDLE, colours), (size, half), _tables(light.device), strict=True
-    ):
-        resized = _resized(plane, own_size)
-        steps = (factor[..., None] * table).clamp(1, 255) * STEP
-        coded = inverse_block_dct(block_dct(resized).div_(steps).round_().mul_(steps), resized)
-        planes.append(_resized(coded, (pictures.shape[2], pictures.shape[3])))
-    red, blue = (planes[1] / 0.64).split(1, 1)
-    return stored(planes[0] + _MIDDLE + torch.cat([red, -(0.299 * red + 0.114 * blue) / 0.587, blue], 1))
+
+    def coded(planes: Tensor, coded_size: Size, table: Tensor) -> Tensor:
+        resized, steps = _resized(planes, coded_size), (factor[..., None] * table).clamp(1, 255) * STEP
+        rounded = inverse_block_dct(block_dct(resized).div_(steps).round_().mul_(steps), resized)
+        return _resized(rounded, (pictures.shape[2], pictures.shape[3]))
+
+    (light, colours), tables = split(pictures), _tables(pictures.device)
+    light = coded(light - _MIDDLE, size, tables[0]) + _MIDDLE
+    colours = coded(colours * _CHROMA_SCALE, ((size[0] + 1) // 2, (size[1] + 1) // 2), tables[1])
+    return stored(joined(light, colours / _CHROMA_SCALE))
 
 
 def _resized(planes: Tensor, size: Size) -> Tensor:

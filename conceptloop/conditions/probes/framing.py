@@ -62,7 +62,7 @@ class Framing(Probe):
         return _reframed(_reframed(pictures, cut, small, closer), small, torch.zeros_like(small))
 
     def spread(self, pictures: Tensor) -> Tensor:
-        donors, kind = self.draw(len(pictures)), uniform(self.seen[:1].expand(len(pictures), -1), 0, 1)
+        donors, kind = self.draw(len(pictures)), uniform(pictures[:, 0, 0], 0, 1)
         # A third of the margins are wider than any that was seen, or of another colour: the next may be too.
         any_margin = uniform(donors, 0, 0.14) + 0.03 * torch.rand_like(donors[:, _MARGINS])
         margins = torch.where(kind < 1 / 3, any_margin, donors[:, _MARGINS])

@@ -30,7 +30,7 @@ class Noise(Probe):
     def measure(self, pictures: Tensor) -> Tensor:
         stride = max(1, min(pictures.shape[2:]) // (BLOCK * _BLOCKS))
         blocks = block_dct(_opponents(pictures))[:, :, ::stride, ::stride].flatten(2, 3)
-        frequency = frequencies(BLOCK, BLOCK, pictures).flatten()
+        frequency = frequencies((BLOCK, BLOCK), pictures).flatten()
         weights = bands(frequency, _LOWEST, _HIGHEST, _BANDS) * (frequency > 0.25)
         power = blocks.square().median(2).values @ weights.T / weights.sum(1) / _MEDIAN_SQUARE
         return torch.cat([power[:, 0], power[:, 1:].mean(1)], 1)
@@ -43,12 +43,12 @@ class Noise(Probe):
         return (self.levels(target) >= self.levels(source))[:, 0]
 
     def move(self, pictures: Tensor, source: Tensor, target: Tensor) -> Tensor:
-        weights = bands(frequencies(*pictures.shape[2:], pictures), _LOWEST, _HIGHEST, _BANDS)
+        weights = bands(frequencies(pictures.shape[2:], pictures), _LOWEST, _HIGHEST, _BANDS)
         deviation = torch.tensordot(_by_channel((target - source).clamp(min=0)), weights, 1).sqrt_()
         return stored(pictures + _opponents(inverse_dct(deviation * torch.randn_like(pictures))))
 
     def even_out(self, pictures: Tensor) -> Tensor:
-        target = self.seen.quantile(1 - WORST, 0) * uniform(self.seen[:1].expand(len(pictures), -1), 1, 1.3)
+        target = self.seen.quantile(1 - WORST, 0) * uniform(pictures[:, 0, 0], 1, 1.3)
         return self.move(pictures, self.measure(pictures), target)
 
     def spread(self, pictures: Tensor) -> Tensor:

@@ -4,9 +4,6 @@ The difference between two profiles is then the filter that takes one to the oth
 the focus, from a smoothing camera or from enlarging a small photo.
 """
 
-from collections.abc import Sequence
-from typing import Self
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -22,10 +19,9 @@ _LOST = 1.6  # a band in which the blurred class has this much less power, as a 
 
 class Sharpness(Probe):
     aspects = (Aspect("more blurred", "sharper", 0.2),)
-    donors: Tensor  # grey training pictures
 
     def measure(self, pictures: Tensor) -> Tensor:
-        frequency = frequencies(*pictures.shape[2:], pictures)
+        frequency = frequencies(pictures.shape[2:], pictures)
         weights = (bands(frequency, _LOWEST, _HIGHEST, _BANDS) * (frequency > _LOWEST / 2)).flatten(1)
         power = dct(luma(pictures)).square_().flatten(1) @ weights.T / weights.sum(1).clamp(min=1e-6)
         logs = (power - _ROUNDING).clamp(min=_ROUNDING / 4).log()
@@ -40,11 +36,6 @@ class Sharpness(Probe):
     def move(self, pictures: Tensor, source: Tensor, target: Tensor) -> Tensor:
         return stored(_filtered(pictures, ((target - source) / 2).cummin(1).values.exp()))
 
-    def fitted(self, parts: Sequence[Tensor], gap: Tensor) -> Self:
-        probe = super().fitted(parts, gap)
-        probe.donors = torch.cat([luma(part) for part in parts])
-        return probe
-
     def even_out(self, pictures: Tensor) -> Tensor:
         """Keeps the bands that survive the blur, at a drawn strength, and fills the others with stand-ins.
 
@@ -56,8 +47,7 @@ class Sharpness(Probe):
         blurred = self.move(pictures, self.measure(pictures), self.seen.quantile(WORST, 0))
         gain = ((self.draw(len(pictures)) - self.measure(blurred)) / 2).clamp(-_LOST, _LOST)
         kept = _filtered(blurred, gain.exp() * (1 - lost))
-        other = self.donors[torch.randint(len(self.donors), (len(pictures),), device=pictures.device)]
-        other = other * uniform(pictures, -0.5, 1.5).clamp(0, 1)
+        other = self.donors(len(pictures)) * uniform(pictures, -0.5, 1.5).clamp(0, 1)
         stand_ins = other + _steepened(luma(kept)) * uniform(pictures, -0.3, 1.3).clamp(min=0)
         return stored(kept + _filtered(stand_ins, lost.expand_as(gain)))
 
@@ -69,5 +59,5 @@ def _steepened(light: Tensor) -> Tensor:
 
 
 def _filtered(pictures: Tensor, gain: Tensor) -> Tensor:
-    weights = bands(frequencies(*pictures.shape[2:], pictures), _LOWEST, _HIGHEST, _BANDS)
+    weights = bands(frequencies(pictures.shape[2:], pictures), _LOWEST, _HIGHEST, _BANDS)
     return inverse_dct(dct(pictures) * torch.tensordot(gain, weights, 1)[:, None])
