@@ -18,6 +18,7 @@ _DOING = {
 }
 _DONE = {"added": "added", "erased": "erased", "moved": "varied", "swapped": "edited together"}
 _DOING_BY_KIND = {"mark": "adding or erasing", "surroundings": "exchanging", "probe": "varying"}
+_PARTS = "If a part of it is not flagged, flag that too, or point at the whole thing."
 _PHOTOS = {"untouched": "Untouched", "challenge": "Challenge photos", "control": "With a control edit"}
 
 
@@ -78,10 +79,10 @@ class Wording:
         one = flag.status == "remains" and flag.label is not None
         where = f" on “{self.classes[flag.label or 0]}” photos" if one else ""
         if flag.edit == "natural":
-            photos = f"{where or ' on photos'} that go against {what}"
+            photos = f"of the real counter-examples{where.replace(' on ', ' among ', 1)}"
             if self.alone:
-                return f"It gets {after} of decisions wrong{photos}, above its usual rate."
-            return f"Before, {before} of decisions were wrong{photos}, above the usual rate. Now {after}."
+                return f"The model is misled by {what} on {after} {photos}."
+            return f"Before, {what} misled the model on {before} {photos}. Now it does so on {after}."
         doing = f"{_DOING[flag.edit or ''] if one else _DOING_BY_KIND[flag.kind]} {what}"
         if self.alone:
             return f"{doing[0].upper()}{doing[1:]} changes {after} of decisions{where}."
@@ -101,13 +102,11 @@ class Wording:
         )
         add = f"Add {wanted}, in a folder named “test”, and check again."
         repair = "Try harder" if self.retrained else "Repair this model"
+        more_real = "Training photos in which it goes against the class would help most."
         return {
             "cleared": "It moved the old model, and does not move this one. Nothing more to do.",
-            "moves": f"{repair}. If a part of it is not flagged, flag that too, or point at the whole thing.",
-            "real": (
-                "The model fails on real photos that go against it. "
-                f"{repair}, after adding more such photos to train on."
-            ),
+            "moves": f"{repair}. {_PARTS if flag.kind in ('mark', 'surroundings') else more_real}",
+            "real": f"It misleads the model on real photos. {repair}. {more_real}",
             "leftover": (
                 "The model goes by what lies right around it, so its outline misses a part. "
                 "Flag the concept next to it too, or point at the whole thing."

@@ -21,10 +21,11 @@ Item = TypeVar("Item")
 
 # In the order to read.
 _EDITS = ("untouched", "natural", "erased", "added", "moved", "swapped", "control")
-_STATUSES = ("remains", "untested", "gone", "unused")
+_STATUSES = ("remains", "untested", "gone", "unused", None)
 
 # Unlike `percent`, it does not round one mistake in 500 to "100%".
 templates.filters["accuracy"] = lambda share: "–" if share is None else percent(share)
+templates.filters["worst_first"] = lambda flags: sorted(flags, key=lambda flag: _STATUSES.index(flag.status))
 
 
 def results_context(run: Run) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from conceptloop.app.conditions.missing import missing_photos
 from conceptloop.app.projects.records import Project
+from conceptloop.app.review.answers import flags
 from conceptloop.app.review.decisions import Decision, decisions
 from conceptloop.app.review.records import Concept, Extraction
 from conceptloop.app.review.sentences import percent
@@ -18,7 +19,7 @@ from conceptloop.check.verdict import missing_held_out
 from conceptloop.concepts.findings import Finding
 from conceptloop.thresholds import THRESHOLDS
 
-Kind = Literal["no_flags", "unanswered", "nothing_left", "few_held_out", "missing_photos"]
+Kind = Literal["no_flags", "unanswered", "outvoted", "nothing_left", "few_held_out", "missing_photos"]
 
 HEAD = (
     "The head alone seldom repairs a shortcut: the features that it reads stay as they are. "
@@ -47,6 +48,7 @@ def warnings_for(db: Session, extraction: Extraction, decided: list[Decision] | 
     said = [
         Caution("no_flags", _no_flags(decided), *review),
         *_unanswered(found, f"/projects/{project.id}/review"),
+        Caution("outvoted", _outvoted(decided), "Settle it", f"/projects/{project.id}/agreement"),
         Caution("nothing_left", _nothing_left([pair for pair in found if not pair[1].condition]), *review),
         *(
             Caution(
@@ -99,6 +101,18 @@ def _unanswered(found: Sequence[tuple[Decision, Finding]], review: str) -> Itera
         names = listed(list(unanswered.values()))
         text = f"The model relies on {names}, which nobody has judged. A run leaves that in place."
         yield Caution("unanswered", text, "Answer it", f"{review}#concept-{next(iter(unanswered))}")
+
+
+def _outvoted(decided: Sequence[Decision]) -> str:
+    names = [
+        decision.name
+        for decision in decided
+        if not (decision.flagged or decision.settlement)
+        and any(flags(vote.answer) for vote in decision.votes)
+    ]
+    if not names:
+        return ""
+    return f"Someone flagged {quoted(names)} but was outvoted, so a run leaves that in place."
 
 
 def _nothing_left(found: Sequence[tuple[Decision, Finding]]) -> str:

@@ -209,10 +209,17 @@ def page_addresses(router):
 def test_every_page_is_accessible_and_fits_a_tablet(browser, live):
     client = live.client()
     addresses = [address for module in feature_modules("pages") for address in page_addresses(module.router)]
-    pages = [address for address in addresses if "<html" in client.get(address).text]
-    assert {"/", "/projects/1/review", "/projects/1/runs/1", "/projects/1/runs/1/report", "/account"} <= {
-        *pages
-    }
+    answers = {address: client.get(address, follow_redirects=True) for address in addresses}
+    assert not [address for address, answer in answers.items() if answer.is_server_error]
+    # Some pages are only for a kind of record that number 1 is not.
+    pages = [address for address, answer in answers.items() if answer.is_success and "<html" in answer.text]
+    assert {
+        "/",
+        "/projects/1/review",
+        "/projects/1/runs/1",
+        "/projects/1/runs/1/report",
+        "/projects/1/models",
+    } <= {*pages}
     with open_page(browser, live, **TABLET) as page:
         for address in pages:
             assert page.goto(address).ok, address

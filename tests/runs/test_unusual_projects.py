@@ -8,6 +8,8 @@ from sqlalchemy import select
 
 from conceptloop.app.database import transaction
 from conceptloop.app.projects.records import Image
+from conceptloop.app.runs.records import Run
+from conceptloop.check.evidence import Output
 from conceptloop.synthetic import write_parts
 from tests.support.clients import run_jobs
 from tests.support.projects import TINY, fit, import_project, users_batch
@@ -79,3 +81,36 @@ def test_challenge_photos_are_shown_and_lookalikes_count_only_where_too_few_othe
     assert {photo["path"] for photo in results["challenge"]} == {image.path for image in hard}
     assert [(g["label"], g["weak"]) for g in results["groups"] if g["edit"] == "challenge"] == [(0, True)]
     assert all("Your challenge photos" in page and "have a near copy" in page for page in pages(flagged))
+
+
+def test_a_flagged_column_gets_a_status_and_breaks_the_results_down(flagged):
+    with transaction() as db:
+        for image in db.scalars(select(Image)):
+            image.columns = {"site": ("north", "south")[image.label]}
+    flagged.post(f"{API}/extractions", json={"count": 4})
+    run_jobs()
+    (site,) = [each for each in flagged.get(f"{API}/review").json()["concepts"] if each["column"] == "site"]
+    flagged.post(f"{API}/concepts/{site['id']}/ratings", json={"answer": 0})
+    assert "missing_photos" in [each["kind"] for each in flagged.get(f"{API}/warnings").json()]
+    assert retrain(flagged)["verdict"] != "fixed"
+    results = flagged.get(f"{API}/runs/1/results").json()
+    (flag,) = [each for each in results["flags"] if each["concept_id"] == site["id"]]
+    assert (flag["status"], "about 30 “good” photos" in flag["advice"]) == ("untested", True)
+    cells = {(each["label"], each["cell"]) for each in results["by_column"] if each["column"] == "site"}
+    assert cells == {(0, "north"), (1, "south")}
+    assert all("By “site”" in page for page in pages(flagged))
+
+
+def test_what_another_output_lost_is_shown_and_can_be_the_headline(after_run):
+    with transaction() as db:
+        run = db.get(Run, 1)
+        run.teacher.spec = replace(run.teacher.spec, output_names=("crack", "rust"))
+        truth = [0, 1] * 30
+        run.evidence = replace(run.evidence, outputs=[Output(1, truth, truth, [0] * 60)])
+    results = after_run.patch(f"{API}/runs/1", json={}).json()
+    assert results["sentence"] == "Accuracy on photos with “rust” fell from 100% to 0%."
+    assert [(each["student_wrong"], each["harmed"]) for each in results["outputs"]] == [
+        (0, False),
+        (30, True),
+    ]
+    assert all("“rust” missed" in page for page in pages(after_run))

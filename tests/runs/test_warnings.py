@@ -6,6 +6,7 @@ from conceptloop.app.database import transaction
 from conceptloop.app.projects.records import Image
 from conceptloop.app.review.records import Concept
 from conceptloop.thresholds import THRESHOLDS
+from tests.support.clients import client_of, new_user
 from tests.support.runs import API, rate
 
 
@@ -41,3 +42,9 @@ def test_too_few_held_out_photos_are_counted_by_class(flagged):
         for image in held_out[4:]:
             image.split = "train"
     assert f"{THRESHOLDS.enough - 4} more of “good”" in warnings(flagged)["few_held_out"]
+
+
+def test_a_flag_that_is_outvoted_does_not_drop_out_unsaid(flagged):
+    assert "outvoted" not in warnings(flagged)
+    rate(client_of(new_user("other", project_id=1)), 0, "fine")
+    assert "“red mark”" in warnings(flagged)["outvoted"]

@@ -33,27 +33,26 @@ def run(job: JobContext) -> None:
         record = db.scalars(select(Check).where(Check.job_id == job.id)).one()
         inputs, model = Inputs(db, record), record.student
     project, brought, notes = inputs.project, record.brought, []
+    teacher = load_classifier(inputs.teacher, job.device)
     if brought:
         version = load_version(project, brought.source, brought.choices, job.device)
-        student, notes = version.model, [*version.notes, *([version.advice.cause] if version.advice else [])]
-        model = store_model(project, student, version.spec, project.teacher)
-    assert model
-    teacher = load_classifier(inputs.teacher, job.device)
-    if _same(model, inputs.teacher):
-        student = teacher
-    elif not brought:
-        student = load_classifier(model, job.device)
+        student, spec = version.model, version.spec
+        notes = [*version.notes, *([version.advice.cause] if version.advice else [])]
+    else:
+        assert model
+        student, spec = teacher if record.alone else load_classifier(model, job.device), model.spec
 
     loaded = inputs.load(job)
     splits = loaded.splits(training=False)
     checked = check(
         *(teacher, student, splits, inputs.guidance()),
-        resized=_resized(splits, loaded, project.teacher.spec.framing, model.spec.framing),
+        resized=_resized(splits, loaded, project.teacher.spec.framing, spec.framing),
         effects=False,
         progress=lambda done: job.progress(0.95 * done, "Checking the model"),
     )
     job.progress(0.95, "Drawing pictures")
     gallery = Painter(job, inputs, loaded).gallery(checked)
+    model = model or store_model(project, student, spec, project.teacher)
     with job.finish() as db:
         done, spare = db.get_one(Check, record.id), []
         if brought:
