@@ -24,7 +24,7 @@ class Case:
     photo: int  # pixels a side
     arch: str  # in timm
     size: int  # what the model sees
-    lit: bool = False  # one class is mostly darker, which is a condition
+    lit: bool = False  # one class is mostly darker, which is a condition and a column
 
     def __str__(self) -> str:
         light = ", unevenly lit" * self.lit
@@ -118,12 +118,15 @@ def write_masks(images: Path, folder: Path, count: int = 12) -> Path:
 
 
 def _darken(images: Path) -> None:
-    """Nine in ten photos of one class, and one in ten of the other."""
-    for label, folder in enumerate(sorted(images.iterdir())):
+    """Nineteen in twenty photos of one class, and one in twenty of the other. A table says which."""
+    rows = ["file,label,bench"]
+    for label, folder in enumerate(sorted(path for path in images.iterdir() if path.is_dir())):
         for number, path in enumerate(sorted(folder.iterdir())):
-            if (number % 10 == 0) == bool(label):
+            if dark := (number % 20 == 0) == bool(label):
                 with Image.open(path) as image:
                     image.point(lambda level: level * 0.6).save(path)
+            rows.append(f"{path.relative_to(images)},{folder.name},{'dark' if dark else 'light'}")
+    (images / "labels.csv").write_text("\n".join(rows))
 
 
 def _train(case: Case, weights: Path) -> None:

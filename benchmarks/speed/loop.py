@@ -93,7 +93,7 @@ def conditions(bench: Bench) -> None:
             concepts = client.wait_for_concepts()
         with bench.step("The rest, while the expert reviews"):
             client.wait_until_idle()
-        light = next(f"{PROJECT}/concepts/{each['id']}" for each in concepts if each["kind"] == "condition")
+        light = next(f"{PROJECT}/concepts/{each['id']}" for each in concepts if each["column"])
         client.ask("POST", f"{light}/ratings", json={"answer": 0.0})
         with bench.step("Which photos are missing"):
             client.ask("GET", f"{PROJECT}/missing-photos")
