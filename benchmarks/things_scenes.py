@@ -86,7 +86,11 @@ def _casting(number: int, label: int) -> Cutout:
     photo = Image.open(_files("casting", ("def_front", "ok_front")[label])[number]).convert("RGB")
     photo = photo.resize((SIZE, SIZE), Image.Resampling.BILINEAR)
     _, table = planting.table(np.asarray(photo), np.random.default_rng())
-    return photo, Image.fromarray(~table).convert("L")
+    # The hull has corners where a shadow counted as an edge. The part is the ellipse with its moments.
+    places = np.argwhere(~table)
+    offsets = np.moveaxis(np.indices(table.shape), 0, 2) - places.mean(0)
+    inside = (offsets @ np.linalg.inv(np.cov(places.T)) * offsets).sum(2) <= 4
+    return photo, Image.fromarray(inside & ~table).convert("L")
 
 
 def _sheet(number: int, label: int, rng: np.random.Generator) -> np.ndarray:

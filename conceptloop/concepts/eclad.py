@@ -15,7 +15,7 @@ from conceptloop.concepts.layers import PIXELS, find_layers, tapped
 from conceptloop.concepts.marks import find_marks
 from conceptloop.concepts.regions import Sight
 from conceptloop.concepts.segmenter import Segmenter
-from conceptloop.concepts.things import find_regions
+from conceptloop.concepts.things import PICTURES, find_regions
 from conceptloop.progress import Progress, silent, stage
 from conceptloop.reliance.importance import sensitivity
 from conceptloop.runtime.classifier import Classifier
@@ -36,6 +36,7 @@ class Fit:
     segmenter: Segmenter
     rows: np.ndarray  # the sample
     sensitivities: Tensor  # bfloat16 [rows, 1, H, W]
+    marks: Sequence[int] = ()  # the concepts that were found as marks
 
 
 def fit_concepts(
@@ -67,15 +68,20 @@ def fit_concepts(
             concepts = torch.arange(1, len(centroids) + 1, device=model.device)
             return Fit(descriptors.nearest(centroids, concepts), rows, sensitivities)
         marks = find_marks(model, sample, descriptors, generator, most=count and count // 2)
-        taken, sight = marks.count if marks else 0, Sight.of(layers, general)
+        few, taken = sample.sample(PICTURES, seed), marks.segmenter.count if marks else 0
+        covered = np.zeros((len(few), *data.size), np.uint8)
+        if marks:
+            for part, batch in batches(few, model.device):
+                covered[part] = marks.segmenter.segment(model, batch.pictures)[:, 0].cpu().numpy()
         regions = find_regions(
-            *(model, sample, sight, generator),
+            *(model, few.with_masks(covered), Sight.of(layers, general), generator),
             count=count and count - taken,
             first=taken + 1,
             progress=stage(progress, 0.8, 1),
         )
-    segmenter = replace(marks, regions=regions) if marks else Segmenter.of_regions(regions)
-    return Fit(segmenter, rows, sensitivities)
+    if marks is None:
+        return Fit(Segmenter.of_regions(regions), rows, sensitivities)
+    return Fit(replace(marks.segmenter, regions=regions), rows, sensitivities, marks.small)
 
 
 def _survey(

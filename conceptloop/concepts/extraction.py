@@ -60,8 +60,7 @@ def extract(
     findings = _findings(
         model, data, census, found.relevance, found.logits, concepts, top, halos, stage(progress, 0.8, 1)
     )
-    marks = fit.segmenter.concepts.tolist()
-    findings = {concept: replace(finding, mark=concept in marks) for concept, finding in findings.items()}
+    findings = {concept: replace(finding, mark=concept in fit.marks) for concept, finding in findings.items()}
     findings |= find_conditions(model, data, found.logits, val)
     return Extracted(fit.segmenter, found.masks, _in_order(findings))
 

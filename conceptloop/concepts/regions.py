@@ -14,7 +14,7 @@ from conceptloop.concepts.general import GeneralNetwork
 from conceptloop.concepts.layers import PIXELS, tapped
 from conceptloop.runtime.classifier import Classifier
 
-_DEEPEST = 4  # layers
+_SAYS = (0.5, 0.8, 1.0, 0.6)  # of the deepest layers. The last one mostly tells the class.
 _COLOUR_SAY = 0.25  # next to a layer. With more, regions are bands of colour.
 
 
@@ -27,7 +27,9 @@ class Sight:
 
     @classmethod
     def of(cls, layers: list[str], general: GeneralNetwork | None) -> "Sight":
-        return cls([], general) if general else cls([name for name in layers if name != PIXELS][-_DEEPEST:])
+        return (
+            cls([], general) if general else cls([name for name in layers if name != PIXELS][-len(_SAYS) :])
+        )
 
     @contextmanager
     def watching(self, model: Classifier, pictures: Tensor) -> Iterator[dict[int, Tensor]]:
@@ -64,7 +66,8 @@ class Scaling:
     @classmethod
     def of(cls, points: Tensor, channels: list[int], *, place_say: float) -> "Scaling":
         variances, mean = torch.var_mean(points, 0, correction=0)
-        says = [1.0] * (len(channels) - 2) + [_COLOUR_SAY, place_say]
+        maps = len(channels) - 2
+        says = [*(_SAYS[-maps:] if maps > 1 else [1.0]), _COLOUR_SAY, place_say]
         scales = [
             (say / part.sum().sqrt().clamp(min=0.02)).expand(len(part))
             for say, part in zip(says, variances.split(channels), strict=True)

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from conceptloop.app.database import transaction
@@ -17,7 +15,7 @@ def few_parts(monkeypatch):
     for name, value in {"PARTS": 40, "PHOTO": 48, "EPOCHS": 1}.items():
         monkeypatch.setattr(service, name, value)
     monkeypatch.setattr(service, "BENCHES", {"train": (24, 0), "val": (8, 0), "test": (12, 2)})
-    monkeypatch.setattr(service, "BENCH_MODEL", replace(service.BENCH_MODEL, size=(32, 32)))
+    monkeypatch.setattr(service, "BENCH_MODEL", service.BENCH_MODEL.model_copy(update={"size": (32, 32)}))
 
 
 def test_the_first_page_shows_progress_and_then_the_way_to_the_review(client, few_parts):
