@@ -124,7 +124,10 @@ class _Surroundings:
         region = self._region(batch.masks, self._plan.surroundings)
         behind = edits.region_of(donors.masks, self._plan.surroundings)
         if self._outlines is not None:
-            region = torch.where(_carries(region, self._least), region, self._fitting(batch.masks))
+            # In both, the background is taken up to the subject, or the outline would tell them apart.
+            place = self._region(batch.masks, self._plan.surroundings + self._stand_ins)
+            outline = torch.where(_carries(region, self._least), region, self._fitting(place))
+            region = place & edits.grow(outline, 3 * self._rim)
             instead = edits.region_of(donors.masks, set(self._stand_ins) - set(self._above))
             behind |= instead & ~_carries(behind, self._least)
         # A picture in which no subject was found keeps its background, which must then hold the subject.
@@ -143,15 +146,13 @@ class _Surroundings:
             edits.fill(region.float(), edits.region_of(masks, self._above)) > 0.5 if self._above else region
         )
 
-    def _fitting(self, masks: Tensor) -> Tensor:
+    def _fitting(self, place: Tensor) -> Tensor:
         """For each picture, the carrier's outline that fits its own background best."""
         assert self._outlines is not None
-        place = self._region(masks, self._plan.surroundings + self._stand_ins)
         places, outlines = (region[:, 0, ::2, ::2].flatten(1).float() for region in (place, self._outlines))
         shared = places @ outlines.T
         fit = shared / (places.sum(1, keepdim=True) + outlines.sum(1) - shared + 1)
-        best = self._outlines[(fit + 0.01 * torch.rand_like(fit)).argmax(1)]
-        return best & edits.grow(place, self._rim)
+        return self._outlines[(fit + 0.01 * torch.rand_like(fit)).argmax(1)]
 
 
 def _carries(region: Tensor, least_area: float) -> Tensor:
