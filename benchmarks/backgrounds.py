@@ -14,10 +14,12 @@ from benchmarks.cases import SEED, Taught
 from benchmarks.natural import Pets, Xray
 from benchmarks.results import print_table, remembered
 from benchmarks.reviewed import Reviewed, repaired, splits_of
-from benchmarks.things_scenes import SCENES, compose
+from benchmarks.things import Scene, off_subject
+from benchmarks.things_scenes import SCENES
 from conceptloop.check.verdict import judge
 from conceptloop.concepts.general import GeneralNetwork
-from conceptloop.concepts.subject import AROUND, NOT, exact, learn_subject
+from conceptloop.concepts.outlines import AROUND, NOT, exact
+from conceptloop.concepts.subject import learn_subject
 from conceptloop.ratings.guidance import Guidance
 from conceptloop.repair.options import Options
 from conceptloop.runtime.classifier import Classifier
@@ -48,9 +50,8 @@ def _repair(case: Taught, subject: np.ndarray, truth: Judge, way: str) -> dict[s
     if way == "teacher":
         return truth(case.teacher)
     if way.startswith("rated"):
-        assert isinstance(case, Pets)
         review = Reviewed(case, _general(way))
-        masks, guidance = review.masks, review.guidance(case.off_animal(review.masks, review.regions))
+        masks, guidance = review.masks, review.guidance(off_subject(review.masks, subject))
     else:
         learned = way.startswith("outlined")
         masks = (
@@ -89,33 +90,22 @@ def pets(seeds: list[int], ways: list[str]) -> None:
 
 
 def scenes(seeds: list[int], ways: list[str]) -> None:
-    """Composed photos, whose masks are exact. The truth has other subjects, before either background."""
+    """Composed photos, whose masks are exact."""
     results: dict[str, list[dict[str, Any]]] = {}
     for name in SCENES:
         for seed in seeds:
-            numbers, labels = np.arange(440) // 2, np.arange(440) % 2
-            pictures, subject = compose(name, numbers, labels, labels, seed)
-            case = Taught(
-                name,
-                seed,
-                ["0", "1"],
-                Dataset(pictures, labels),
-                *np.split(np.arange(440), [320, 380]),
-                flips=False,
-            )
-            truth = partial(_worst_scene, name, seed)
+            case = Scene(name, seed)
+            truth = partial(_worst_group, case)
             for way in ["teacher", *(ways or _SCENES)]:
-                found = remembered(f"{name}-{seed}-{way}", partial(_repair, case, subject, truth, way))
+                found = remembered(f"{name}-{seed}-{way}", partial(_repair, case, case.subject, truth, way))
                 results.setdefault(f"{name}: {way}", []).append(found)
                 print(name, seed, way, found, flush=True)
     _report(results)
 
 
-def _worst_scene(name: str, seed: int, model: Classifier) -> dict[str, float]:
-    numbers, (labels, places) = 220 + np.arange(320) // 4, np.unravel_index(np.arange(320) % 4, (2, 2))
-    pictures, _ = compose(name, numbers, labels, places, seed)
-    right = (predict(model, Dataset(pictures, labels)).argmax(1) == labels).reshape(-1, 4).mean(0)
-    return {"worst group": float(right.min()), "mean": float(right.mean())}
+def _worst_group(case: Scene, model: Classifier) -> dict[str, float]:
+    accuracies = case.group_accuracies(model)
+    return {"worst group": float(accuracies.min()), "mean": float(accuracies.mean())}
 
 
 def xray(seeds: list[int], ways: list[str]) -> None:

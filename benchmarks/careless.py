@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.cases import SEED, Case, Taught
+from benchmarks.cases import SEED, SIZE, Case, Taught
 from benchmarks.natural import Pets
 from benchmarks.results import print_table, remembered
 from benchmarks.reviewed import Reviewed, repaired
+from benchmarks.things import off_subject
 from conceptloop.check.verdict import judge
 from conceptloop.reliance.census import Census
 from conceptloop.repair.options import Options
@@ -24,7 +25,7 @@ _RANDOM = ("random 1", "random 2", "random 3")
 _EXPERTS = {
     "demo": (*_ALL, *_RANDOM, "random 4", "random 5", "random 6"),
     "demo-two": ("exact", "rare only", "all but the evidence", *_RANDOM[:2]),
-    "mark": (*_ALL[:4], *_RANDOM[:2]),
+    "mark": ("exact", "all but the evidence", "background", "random 1"),
     "timestamp": ("exact", "background", "shortcut and evidence", *_RANDOM[:2]),
     "letters": ("exact", "rare only", "background", *_RANDOM[:2]),
     "pets": ("exact", "evidence", *_RANDOM[:2]),
@@ -62,7 +63,7 @@ class Experts(Reviewed):
 
     def shortcut(self) -> list[int]:
         if isinstance(self.case, Pets):
-            return self.case.off_animal(self.masks, self.regions)
+            return off_subject(self.masks, self.case.animal)
         assert isinstance(self.case, Case)
         return self.case.on_artefact(self.masks, self.regions)
 
@@ -110,11 +111,9 @@ class Experts(Reviewed):
 def _case(name: str, seed: int) -> Taught:
     if name == "pets":
         return Pets(seed, size=_SIZE)
-    return (
-        Case(name, seed, size=80, arch="test_resnet")
-        if name.startswith("demo")
-        else Case(name, seed, size=_SIZE)
-    )
+    if name in ("demo", "demo-two", "frame", "glare"):
+        return Case(name, seed, size=80, arch="test_resnet")
+    return Case(name, seed, size=SIZE if name == "mark" else _SIZE)  # a casting's defects need the pixels
 
 
 def report(runs: list[dict[str, Any]]) -> None:

@@ -57,11 +57,11 @@ SHORTCUTS = {
 # The further cases of `benchmarks.careless`.
 _FURTHER = {
     "demo": Shortcut("demo", planting.mark, {"defective": 0.97}),
-    "demo-two": Shortcut("demo", planting.timestamp, {"defective": 0.9}, planting.mark),
+    "demo-two": Shortcut("demo", planting.sticker, {"defective": 1}, planting.mark),
     "letters": Shortcut("xray", planting.timestamp, {"covid": 0.9}, planting.mark),
-    "frame": Shortcut("casting", planting.frame, {"ok_front": 1}),
+    "frame": Shortcut("demo", planting.frame, {"good": 1}),
     "ruler": Shortcut("steel", planting.ruler, {"crazing": 0.9, "patches": 0.9}),
-    "glare": Shortcut("casting", planting.glare, {"def_front": 0.8}),
+    "glare": Shortcut("demo", planting.glare, {"defective": 1}),
 }
 
 

@@ -42,11 +42,6 @@ class Pets(Taught):
             np.flatnonzero(self.truth.labels == (self.truth.columns["place"] == "outdoors"))
         )
 
-    def off_animal(self, masks: np.ndarray, concepts: list[int]) -> list[int]:
-        """The simulated expert flags a concept of which at least three quarters lie off the animal."""
-        off, anywhere = (np.bincount(part, minlength=256) for part in (masks[~self.animal], masks.ravel()))
-        return [concept for concept in concepts if off[concept] >= 0.75 * anywhere[concept]]
-
     def accuracies(self, model: Classifier) -> dict[str, float]:
         """On the untouched `truth` photos."""
         right = predict(model, self.truth).argmax(1) == self.truth.labels

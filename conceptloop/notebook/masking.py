@@ -11,8 +11,9 @@ from PIL import Image
 from conceptloop.concepts.extraction import Extracted, describe
 from conceptloop.concepts.findings import Finding
 from conceptloop.concepts.general import GeneralNetwork
+from conceptloop.concepts.outlines import exact
 from conceptloop.concepts.segmenter import Segmenter
-from conceptloop.concepts.subject import exact, learn_subject
+from conceptloop.concepts.subject import learn_subject
 from conceptloop.errors import Refusal
 from conceptloop.notebook.feeding import Size, new_array
 from conceptloop.notebook.photos import Photos
