@@ -130,14 +130,12 @@ class Candidates:
             left = _unbeaten(trials, same_weights=setting != "weights_key")
             self._chosen[setting] = left[0].value
             self.built = self._build({})
-            if len(left) > 1 and not is_guessing(max(trial.accuracy for trial in left), data.labels):
+            # A model that only guesses says nothing against the plain meaning of the name that it was given.
+            guessing = is_guessing(max(trial.accuracy for trial in left), data.labels)
+            if len(left) > 1 and not (guessing and setting == "arch" and not self._guessed):
                 options = tuple(Option(trial.value, trial.accuracy) for trial in left)
                 ties.append(Tie(setting, _QUESTIONS[setting], options))
-            elif len(left) > 1:
-                self._notes.append(
-                    f"No {_NOUNS[setting]} that could be meant works. “{left[0].value}” is used."
-                )
-            elif any(not _same(trial, left[0]) for trial in trials):
+            elif len(left) == 1 and any(not _same(trial, left[0]) for trial in trials):
                 self._notes.append(f"Tried on the photos, the {_NOUNS[setting]} is “{left[0].value}”.")
         return tuple(ties)
 

@@ -62,7 +62,7 @@ def variants(arch: str) -> list[str]:
     """The networks that a name leaves open, under names that do not."""
     library, _, name = arch.partition(":")
     return (
-        [arch + _TRANSFORMED, arch + _PLAIN] if library == "torchvision" and name in _TRANSFORMING else [arch]
+        [arch + _PLAIN, arch + _TRANSFORMED] if library == "torchvision" and name in _TRANSFORMING else [arch]
     )
 
 

@@ -14,7 +14,7 @@ from conceptloop.models.fitting import Fit, Misfit, as_code, compare, fit, shape
 from conceptloop.models.spec import Activation, ModelSpec, is_factory
 from conceptloop.models.suggestion import suggest
 from conceptloop.models.weights import Tensors, spellings
-from conceptloop.runtime.classifier import Classifier
+from conceptloop.runtime.classifier import Classifier, with_versions
 from conceptloop.runtime.device_errors import is_device_error
 
 
@@ -214,7 +214,8 @@ def _load_factory(arch: str, tensors: Tensors, size: Size | None, classes: int) 
 
 
 def _fill(network: nn.Module, tensors: Tensors) -> None:
-    network.load_state_dict({key: tensors.get(key, value) for key, value in network.state_dict().items()})
+    state = {key: tensors.get(key, value) for key, value in network.state_dict().items()}
+    network.load_state_dict(with_versions(network, state))
     network.float().eval()
 
 

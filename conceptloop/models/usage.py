@@ -117,7 +117,14 @@ def _loading(spec: ModelSpec, form: Format, file: str) -> tuple[list[str], list[
         ("OrderedDict", "from collections import OrderedDict"),
     ):
         imports += [line] * any(name in built for built in spec.code[1:])
-    return imports, [*spec.code[1:], f"model.load_state_dict(load_file({file!r}))"]
+    load = [f"model.load_state_dict(load_file({file!r}))"]
+    if spec.arch.startswith("torchvision:mnasnet"):  # it wants the version numbers of a real state dict
+        load = [
+            "state = model.state_dict()",
+            f"state.update(load_file({file!r}))",
+            "model.load_state_dict(state)",
+        ]
+    return imports, [*spec.code[1:], *load]
 
 
 def _transforms(spec: ModelSpec) -> list[str]:

@@ -67,6 +67,9 @@ class Classifier(nn.Module):
                 module.training = False
         return self
 
+    def load_state_dict(self, state_dict: Mapping[str, Any], *arguments: Any, **options: Any) -> Any:
+        return super().load_state_dict(with_versions(self, state_dict), *arguments, **options)
+
     def forward(self, pictures: Tensor) -> Tensor:
         return self.logits_of(self.outputs(pictures))
 
@@ -84,6 +87,14 @@ class Classifier(nn.Module):
         logits = outputs if self.target is None else outputs[:, self.target, None]
         logits = nn.functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
         return logits if self.order is None else logits.index_select(1, self.order)
+
+
+def with_versions(module: nn.Module, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors with the version numbers that a real state dict carries. MNASNet loads none without."""
+    state = module.state_dict()
+    state.clear()
+    state.update(tensors)
+    return state
 
 
 class Reader:

@@ -89,6 +89,14 @@ def keyed(prefix, state):
     return {prefix + key: value for key, value in state.items()}
 
 
+def test_candidates_that_all_guess_are_a_tie_too(teacher_from, saved):
+    sets = [tiny.build().state_dict() for _ in range(2)]
+    for state in sets:
+        state["5.weight"].zero_()
+    with pytest.raises(Undecided):
+        teacher_from(saved({"model": sets[0], "model_ema": sets[1]}), arch=TINY, **FED)
+
+
 def test_a_checkpoint_may_name_its_architecture_and_the_user_overrules_it(teacher_from, saved, batch):
     name, twin = "tf_mobilenetv3_small_075", "mobilenetv3_small_075"
     network = timm.create_model(name, num_classes=2).eval()
@@ -102,6 +110,7 @@ def test_a_checkpoint_may_name_its_architecture_and_the_user_overrules_it(teache
 def test_twins_are_told_apart_or_asked_about(teacher_from, saved, batch, name):
     torch.manual_seed(0)
     network = fit(timm.create_model(name, num_classes=2), *batch, steps=60)
+    torch.optim.swa_utils.update_bn([batch[0]], network)  # so short a training leaves them far behind
     try:
         teacher = teacher_from(saved(network.state_dict()), **FED)
     except Undecided as asked:

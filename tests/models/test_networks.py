@@ -8,11 +8,15 @@ import torchvision
 from torch import nn
 
 from conceptloop.errors import Refusal
+from conceptloop.images.framing import Framing
 from conceptloop.models.catalog import skeleton
 from conceptloop.models.fitting import Fit, fit, shapes_of
 from conceptloop.models.networks import load_network, new_network
+from conceptloop.models.spec import ModelSpec
 from conceptloop.models.suggestion import suggest
+from conceptloop.models.usage import usage
 from conceptloop.models.weights import to_safetensors
+from tests.support.files import encoded, noise
 from tests.support.user import tiny
 
 
@@ -119,6 +123,19 @@ def headless(name, path):
 )
 def test_a_backbone_and_a_head_in_a_wrapper_keep_their_keys(arch, parts):
     assert_loads(Wrapper(*parts()), arch)
+
+
+def test_mnasnet_loads_although_a_file_has_no_version_numbers(tmp_path, monkeypatch):
+    network, batch = torchvision.models.mnasnet0_5(num_classes=2).eval(), torch.rand(1, 3, 32, 32)
+    built = load_network("mnasnet0_5", dict(network.state_dict()), size=(32, 32), classes=2)
+    assert torch.equal(built.network(batch), network(batch))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "w").write_bytes(to_safetensors(built.network))
+    (tmp_path / "photo.jpg").write_bytes(encoded(noise(0, (32, 32))))
+    fed = {"framing": Framing(size=(32, 32)), "mean": (0,) * 3, "std": (1,) * 3}
+    spec, script = ModelSpec(arch=built.arch, outputs=2, code=built.code, **fed), {}
+    exec(usage(spec, "ab", form="safetensors", file="w", threshold=0.5), script)
+    assert torch.equal(script["model"](batch), network(batch))
 
 
 def test_googlenet_may_lack_its_auxiliary_heads():
