@@ -46,14 +46,15 @@ class FormerEvidence:
     def groups(self, threshold: float) -> Iterator[FormerGroup]:
         """The right decisions."""
         labels = np.array(self.labels)
-        natural = np.isin(np.arange(len(labels)), self.natural)
-        parts = [(trial, trial.edit, True) for trial in self.trials]
-        for trial, edit, among in parts + [(trial, "natural", natural) for trial in self.trials[:1]]:
+        everyone = np.arange(len(labels))
+        parts = [(trial, trial.edit, everyone) for trial in self.trials]
+        if self.natural:
+            parts.append((self.trials[0], "natural", everyone[self.natural]))
+        for trial, edit, rows in parts:
             right = np.stack([trial.teacher.decide(), trial.student.decide(threshold)]) == labels
-            for label in np.unique(labels[among]).tolist():
-                yield FormerGroup(
-                    label, edit, trial.values, *map(Share.of, right[:, among & (labels == label)])
-                )
+            for label in np.unique(labels[rows]).tolist():
+                members = rows[labels[rows] == label]
+                yield FormerGroup(label, edit, trial.values, *map(Share.of, right[:, members]))
 
     def changes(self, threshold: float) -> Iterator[FormerGroup]:
         """The decisions that each edit changed."""

@@ -174,19 +174,21 @@ class Judged:
 
     @declared_attr
     def job(cls) -> Mapped[Job]:
-        return relationship(Job, foreign_keys=lambda: cls.job_id, lazy="joined", innerjoin=True)
+        return relationship(
+            Job, foreign_keys=f"{cls.KIND.capitalize()}.job_id", lazy="joined", innerjoin=True
+        )
 
     @declared_attr
     def teacher(cls) -> Mapped[Model]:
-        return relationship(Model, foreign_keys=lambda: cls.teacher_id)
+        return relationship(Model, foreign_keys=f"{cls.KIND.capitalize()}.teacher_id")
 
     @declared_attr
     def student(cls) -> Mapped[Model | None]:
-        return relationship(Model, foreign_keys=lambda: cls.student_id)
+        return relationship(Model, foreign_keys=f"{cls.KIND.capitalize()}.student_id")
 
     @declared_attr
     def starter(cls) -> Mapped[User]:
-        return relationship(User, foreign_keys=lambda: cls.starter_id)
+        return relationship(User, foreign_keys=f"{cls.KIND.capitalize()}.starter_id")
 
     @property
     def flagged(self) -> list[int]:

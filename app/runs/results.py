@@ -43,9 +43,9 @@ def describe(run: Run) -> RunOut:
 
 def _validation(run: Run) -> float | None:
     """The repair validates at 0.5, so at another threshold its figure would be untrue."""
-    if run.outcome is None or run.threshold == 0.5:
-        return run.outcome and run.outcome.validation
-    if not run.outcome.chances:
+    if run.outcome and run.threshold == 0.5:
+        return run.outcome.validation
+    if not (run.outcome and run.outcome.chances):
         return None
     cut = Cut.at(run.threshold, run.outcome.chances)
     return min(1 - wrong / total for wrong, total in zip(cut.wrong, cut.total, strict=True) if total)
