@@ -10,10 +10,14 @@ from torch import nn
 
 from conceptloop.errors import Refusal
 from conceptloop.images.framing import Framing
+from conceptloop.models.networks import Built, tried
 from conceptloop.models.onnx import to_onnx
 from conceptloop.models.spec import ModelSpec
+from conceptloop.models.usage import usage
+from conceptloop.models.weights import to_safetensors
 from conceptloop.reliance.importance import sensitivity
 from conceptloop.runtime.classifier import Classifier
+from tests.support.files import encoded, noise
 
 PICTURES = torch.rand(4, 3, 8, 8, generator=torch.Generator().manual_seed(0))
 PLAIN = {"mean": (0.0,) * 3, "std": (1.0,) * 3}
@@ -97,3 +101,19 @@ def test_onnx_has_the_logits_of_all_outputs():
     session = onnxruntime.InferenceSession(to_onnx(Ending(lambda y: (y.sigmoid(), y.repeat(1, 2))), spec, {}))
     (logits,) = session.run(None, {"images": PICTURES.numpy()})
     assert torch.allclose(torch.from_numpy(logits), wrapped(nn.Identity())(PICTURES), atol=1e-5)
+
+
+@pytest.mark.parametrize("end", [nn.Identity(), lambda y: {"out": y.sigmoid()}])
+def test_the_script_gives_all_outputs_and_decides_on_the_target(end, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    code, fed = ("import torch", "model = network"), {"framing": Framing(size=(8, 8)), **PLAIN}
+    spec = ModelSpec(arch="", outputs=3, output_names=tuple("abc"), target=2, **fed)
+    model, spec = tried(Built(Ending(end), "", (8, 8), code), spec, torch.device("cpu"))
+    (tmp_path / "w").write_bytes(to_safetensors(model.network))
+    (tmp_path / "photo.jpg").write_bytes(encoded(noise(0, (8, 8))))
+    chance = model(torch.tensor(noise(0, (8, 8))).permute(2, 0, 1)[None] / 255).softmax(1)[0, 1].item()
+    for threshold, said in ((chance - 1e-3, "c"), (chance + 1e-3, "no c")):
+        script = {"network": Ending(end)}
+        exec(usage(spec, ["no c", "c"], form="safetensors", file="w", threshold=threshold), script)
+        assert capsys.readouterr().out.strip() == said
+    assert script["probabilities" if spec.probabilities else "logits"].shape == (1, 3)
