@@ -191,11 +191,14 @@ def take_in(
     places = [(row.sha256, row.split) for row in old] + [
         (h, division.splits.get(at)) for at, h in enumerate(hashes)
     ]
+    # The user's model has also seen the images that were drawn out of its training split.
+    seen = {len(old) + at for at in division.splits if packing.images[at].entry.split == "train"}
+    seen |= {at for at, (_, split) in enumerate(places) if split == "train"}
     lookalikes = {
         places[held][0]: places[trained][0]
         for pair in pairs
         for held, trained in (pair, pair[::-1])
-        if places[held][1] in ("val", "test") and places[trained][1] == "train"
+        if places[held][1] in ("val", "test") and trained in seen and places[held][1] != places[trained][1]
     }
     notes = [*listing.notes, *division.notes]
     if tied := {
@@ -240,7 +243,7 @@ def why_none(skipped: Sequence[Skipped]) -> str:
     if not skipped:
         return ""
     reasons = "; ".join(f"“{each.file}” {each.reason}" for each in skipped[:3])
-    return f" Skipped were {plural(len(skipped), 'file')}: {reasons}."
+    return f" Skipped, {plural(len(skipped), 'file')}: {reasons}."
 
 
 def record_images(
@@ -283,10 +286,9 @@ def _mark_lookalikes(db: Session, project: Project, lookalikes: dict[str, str]) 
     """Returns each one's id, and that of its copy."""
     rows = (
         db.execute(select(Image.sha256, Image.id).where(Image.of(project.id)).order_by(Image.id))
-        .tuples()
         .all()
     )
-    ids = dict(rows)
+    ids = {row.sha256: row.id for row in rows}
     pairs = [(image_id, ids[lookalikes[digest]]) for digest, image_id in rows if digest in lookalikes]
     db.execute(update(Image), [{"id": image_id, "lookalike": True} for image_id, _ in pairs])
     return pairs

@@ -104,6 +104,9 @@ def show_import(import_id: int, *, as_json: bool) -> None:
         _print_report(
             project, report, [note for note in notes if not done.plan or note not in done.plan.notes]
         )
+    if report.lookalikes:
+        copies = plural(report.lookalikes, "held-out image")
+        say(f"Warning: the training images hold near copies of {copies}. The project's page shows the pairs.")
     if report.advice:
         say(f"Warning: {report.advice.cause}")
     if report.advice and report.advice.fix:

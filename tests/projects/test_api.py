@@ -79,13 +79,10 @@ def test_an_upload_is_streamed_in_constant_memory(client):
 
 
 def test_a_fix_is_offered_before_any_review_and_takes_one_click(client, user_files):
-    images = {"parts.zip": zipped(read_folder(user_files.images))}
-    create(
-        client,
-        images,
-        user_files.weights.read_bytes(),
-        settings=SETTINGS | {"classes": ["good", "defective"]},
-    )
+    parts = {
+        path.replace("defective/", "pitted/"): data for path, data in read_folder(user_files.images).items()
+    }
+    create(client, {"parts.zip": zipped(parts)}, user_files.weights.read_bytes())
     assert [job.kind for job in run_jobs()] == ["import_project"]
     (report,) = (each["report"] for each in client.get("/api/projects/1/imports").json())
     assert report["score"]["accuracy"] < 0.1 and report["advice"]["fix"]["accuracy"] > 0.9
@@ -93,7 +90,7 @@ def test_a_fix_is_offered_before_any_review_and_takes_one_click(client, user_fil
     assert client.post("/api/projects/1/fix").status_code == 202
     assert client.post("/api/projects/1/fix").status_code == 409
     assert [job.kind for job in run_jobs()][:2] == ["import_project", "extract"]
-    assert client.get("/api/projects/1").json()["classes"] == ["defective", "good"]
+    assert client.get("/api/projects/1").json()["classes"] == ["pitted", "good"]
 
 
 def test_a_failed_import_is_corrected_without_uploading_the_images_again(client, user_files):

@@ -26,6 +26,7 @@ def test_a_dropped_folder_becomes_a_project_that_is_fixed_tried_extended_and_del
 ):
     write_parts(tmp_path / "Teile", 220, size=48, marked=(1.0, 0.0))  # a browser lists 100 entries at a time
     write_folder(tmp_path / "Teile", {"good/cut.jpg": b"\xff\xd8\xff", ".ipynb_checkpoints/1.jpg": b""})
+    (tmp_path / "Teile/defective").rename(tmp_path / "Teile/pitted")  # now they sort against the outputs
     page.goto("/")
     assert_accessible(page)
     page.get_by_role("link", name="New project").click()
@@ -35,7 +36,6 @@ def test_a_dropped_folder_becomes_a_project_that_is_fixed_tried_extended_and_del
     expect(page.get_by_label("Project name")).to_have_value("Teile")
     page.get_by_label("Architecture").fill(user_files.arch)
     page.get_by_text("Class order and preprocessing").click()
-    page.get_by_label("Classes, in the order").fill("good\ndefective")
     page.get_by_label("Input size").fill("small")
     uploads = []
     page.on("request", lambda request: request.url.endswith("/api/uploads") and uploads.append(request))
@@ -55,11 +55,12 @@ def test_a_dropped_folder_becomes_a_project_that_is_fixed_tried_extended_and_del
 
     page.get_by_role("link", name="Try an image").click()
     drop(page, "file-drop", min(user_files.images.glob("defective/*")))
-    expect(page.get_by_text("Says defective")).to_be_visible()
+    expect(page.get_by_text("Says pitted")).to_be_visible()
     assert_accessible(page)
 
     page.goto("/projects/1/photos")
     write_parts(tmp_path / "more", 6, size=48, seed=3)
+    (tmp_path / "more/defective").rename(tmp_path / "more/pitted")
     page.get_by_label("Choose a folder").set_input_files(tmp_path / "more")
     assert_accessible(page)
     page.get_by_role("button", name="Add the photos").click()

@@ -183,12 +183,13 @@ def test_a_model_that_cannot_be_retrained_is_refused_at_once(create, tmp_path):
 
 def test_swapped_classes_are_noticed_and_fixed_without_the_files(cli, create, user_files, tmp_path):
     folder = shutil.copytree(user_files.images, tmp_path / "gone")
-    made = create("--images", folder, "--classes", "good,defective")
-    assert made["accuracy"] < 0.1 and made["advice"]["fix"]["classes"] == ["defective", "good"]
+    (folder / "defective").rename(folder / "pitted")
+    made = create("--images", folder)
+    assert made["accuracy"] < 0.1 and made["advice"]["fix"]["classes"] == ["pitted", "good"]
     before, keys = images_of(), stored_keys()
     shutil.rmtree(folder)
     fixed = cli("correct", "parts", "--fix", "--json").json()
-    assert (fixed["name"], fixed["classes"], fixed["advice"]) == ("parts", ["defective", "good"], None)
+    assert (fixed["name"], fixed["classes"], fixed["advice"]) == ("parts", ["pitted", "good"], None)
     assert fixed["accuracy"] == pytest.approx(1 - made["accuracy"])
     assert [(new.path, new.split, 1 - new.label) for new in images_of()] == [
         (old.path, old.split, old.label) for old in before

@@ -169,9 +169,8 @@ def test_near_copies_share_a_drawn_split_and_are_marked_across_given_ones(home, 
     options = *user_files.options, "--size", 64, "--json"
     made = cli("create", "given", *options, "--images", tmp_path / "set").json()
     marked = [image for image in images_of() if image.lookalike]
-    trained = {image.path.rpartition("/")[2][:-4] for image in images_of() if image.split == "train"}
-    copies = [image for image in images_of() if image.path.partition("copy of ")[2][:-4] in trained]
-    assert made["lookalikes"] == len(marked) and marked == copies and len(copies) > 5
+    copies = [image for image in images_of() if image.split == "test"]
+    assert made["lookalikes"] == len(marked) and marked == copies and len(copies) == 10
     assert (
         f"{len(marked)} held-out photos have a near copy in training" in client_of().get("/projects/1").text
     )

@@ -190,7 +190,8 @@ def _save(
         db.flush()
         db.refresh(project)
         # Concepts of a model that is fed wrongly would only waste the expert's time.
-        if order.extract and not (advice and advice.fix):
+        is_misfed = advice and (advice.fix or score.accuracy < 0.5 / len(classes))  # far worse than guessing
+        if order.extract and not is_misfed:
             start_extraction(db, project)
         if order.extract and len(predicted) < len(taken.images):
             service.score_images(db, project)
