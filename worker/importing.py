@@ -284,10 +284,7 @@ def record_images(
 
 def _mark_lookalikes(db: Session, project: Project, lookalikes: dict[str, str]) -> list[tuple[int, int]]:
     """Returns each one's id, and that of its copy."""
-    rows = (
-        db.execute(select(Image.sha256, Image.id).where(Image.of(project.id)).order_by(Image.id))
-        .all()
-    )
+    rows = db.execute(select(Image.sha256, Image.id).where(Image.of(project.id)).order_by(Image.id)).all()
     ids = {row.sha256: row.id for row in rows}
     pairs = [(image_id, ids[lookalikes[digest]]) for digest, image_id in rows if digest in lookalikes]
     db.execute(update(Image), [{"id": image_id, "lookalike": True} for image_id, _ in pairs])
