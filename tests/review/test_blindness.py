@@ -112,7 +112,8 @@ def test_no_route_reaches_into_another_project(engineer, ben, user_files):
     search = engineer.get(f"/made/{job_id}")["mask_set_id"]
     other = import_project(user_files, "other", extract=True)
     stranger = Reviewing(new_user("Cy", project_id=other.id), other.id)
-    own_image, own_concept = stranger.images()[0]["id"], stranger.concepts()[0]["id"]
+    own_image = next(image["id"] for image in stranger.images() if image["split"] == "train")
+    own_concept = stranger.concepts()[0]["id"]
     theirs = ids_of(engineer)
 
     for method, path in routes():

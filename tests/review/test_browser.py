@@ -112,6 +112,10 @@ def test_the_spotlight_lies_on_the_mask_and_neither_looks_nor_the_next_concept_n
     with open_page(browser, server, person.user) as page:
         page.goto("/projects/1/review", wait_until="networkidle")
         overlay = step(page).locator(".example concept-overlay").first
+        page.wait_for_function(
+            """() => [".step:not([hidden])", ".step:not([hidden]) + .step"].every((step) =>
+                document.querySelectorAll(`${step} .example [data-state=ready]`).length === 8)"""
+        )
         page.context.set_offline(True)
         lit, dimmed = brightness(overlay, x, y), brightness(overlay, 1 - x, 1 - y)
         step(page).get_by_label("Off").check()

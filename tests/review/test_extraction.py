@@ -36,21 +36,21 @@ def test_concepts_without_effect_are_folded_away_at_the_end(engineer):
 
 
 def test_a_condition_takes_the_same_answers_but_has_no_mask(engineer, ana):
-    def colour(person):
-        return next(concept for concept in person.concepts() if concept["probe"] == "colour")
+    def sharpness(person):
+        return next(concept for concept in person.concepts() if concept["probe"] == "sharpness")
 
-    first = colour(ana)
-    assert (first["kind"], first["name"], first["masks"]) == ("condition", "Colour", None)
+    first = sharpness(ana)
+    assert (first["kind"], first["name"], first["masks"]) == ("condition", "Sharpness", None)
     assert "of decisions" not in ana.page(f"/review/concepts/{first['id']}")
     assert ana.post(f"/concepts/{first['id']}/split").status_code == 400
     assert ana.post("/merges", concept_ids=[1, first["id"]]).status_code == 400
     ana.rate(first["id"], 0)
-    assert "vary the colour" in ana.page(f"/review/concepts/{first['id']}")
+    assert "vary the sharpness" in ana.page(f"/review/concepts/{first['id']}")
 
     engineer.extract()
-    assert current_decisions()[first["id"]].condition.probe == "colour"
-    ana.rate(colour(ana)["id"], 0)
-    assert [d.concept_id for d in current_decisions().values() if d.flagged] == [colour(ana)["id"]]
+    assert current_decisions()[first["id"]].condition.probe == "sharpness"
+    ana.rate(sharpness(ana)["id"], 0)
+    assert [d.concept_id for d in current_decisions().values() if d.flagged] == [sharpness(ana)["id"]]
 
 
 def test_masks_and_pictures_may_be_cached_for_ever(engineer):
@@ -183,7 +183,9 @@ def test_the_extract_command_lists_concepts_in_the_order_shown(imported, cli):
     listed = cli("extract", "parts", "--concepts", 4, "--json").json()["concepts"]
     shown = Reviewing().concepts()
     assert sum(row["kind"] == "region" for row in listed) == 4
-    assert {row["probe"] for row in listed} >= {None, "colour"} and not any(row["column"] for row in listed)
+    assert {row["probe"] for row in listed} >= {None, "sharpness"} and not any(
+        row["column"] for row in listed
+    )
     assert [(row["id"], row["importance"], row["effect"]) for row in listed] == [
         (c["number"], c["revealed"]["importance"], c["revealed"]["effect"]["value"]) for c in shown
     ]

@@ -19,7 +19,8 @@ RULES = {
     "administrator": [r"\w+ (/api)?/(people|invitations)(/.*)?"],
     "other engineer": [r"GET (/api)?/(workers|jobs|projects/new)", r"POST (/api)?/(projects|uploads)"],
     "reviewer": [
-        rf"GET {PROJECT}(/(review|images|masks|point|searches|made|concepts|pools)(/.*)?)?",
+        rf"GET {PROJECT}(/(review|images|masks|point|searches|made|pools)(/.*)?)?",
+        rf"GET {PROJECT}/concepts/.*/(changes/.*|missing)",
         rf"POST {PROJECT}/(merges|masks|searches.*|images/.*/masks|concepts/.*/(ratings|split|undo|restore))",
         rf"POST {PROJECT}/pools/.*/label",
         r"GET /api/jobs/\{job_id\}",
