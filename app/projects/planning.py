@@ -102,6 +102,8 @@ def settle_ties(db: Session, user: User, project: Project, import_id: int, answe
 
 def _unfinished(db: Session, project: Project, import_id: int) -> Import:
     lock(db, project)
+    if db.get(Import, import_id):  # one that a newer plan has replaced is gone
+        service.find_import(db, project, import_id)
     last = service.imports_of(db, project)[0]
     if last.id != import_id or last.report or last.job.active:
         raise Conflict(
