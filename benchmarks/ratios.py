@@ -138,16 +138,22 @@ def passes() -> Rows:
 
         return call
 
-    retraining = partial(loop.retrain, model, copy.deepcopy(model), _split(data), _MARK, Options(epochs=1))
-    with (
-        patch.object(Classifier, "outputs", timed(Classifier.outputs)),
-        patch.multiple(
-            torch.autograd, backward=timed(torch.autograd.backward), grad=timed(torch.autograd.grad)
-        ),
-    ):
-        whole = _seconds(retraining)
-    name = f"densenet121, {len(data):,} pictures: one epoch and its check"
-    yield f"{name} / their passes", f"{whole / sum(inside):.2f}x, of {whole:.0f} s"
+    models, splits = (model, copy.deepcopy(model)), _split(data)
+    backward, grad = timed(torch.autograd.backward), timed(torch.autograd.grad)
+    for name, work in {
+        "one epoch and its check": partial(loop.retrain, *models, splits, _MARK, Options(epochs=1)),
+        "a check alone": partial(loop.assess, *models, splits, _MARK),
+    }.items():
+        inside.clear()
+        with (
+            patch.object(Classifier, "outputs", timed(Classifier.outputs)),
+            patch.multiple(torch.autograd, backward=backward, grad=grad),
+        ):
+            whole = _seconds(work)
+        yield (
+            f"densenet121, {len(data):,} pictures: {name} / the passes",
+            f"{whole / sum(inside):.2f}x of {whole:.0f} s",
+        )
 
 
 def paper() -> Rows:

@@ -23,7 +23,9 @@ def by_commands(bench: Bench, case: Case) -> None:
         home.command("point", "speed", "--masks", masks)
     for option, name in (("--onnx", "student.onnx"), ("--masks", "masks"), ("--report", "report.html")):
         with bench.step(f"`export {option}`"):
-            home.command("export", "speed", option, home.folder / name)
+            home.command(
+                "export", "speed", *(() if option == "--masks" else ("--run", 1)), option, home.folder / name
+            )
 
 
 def command_loop(home: Home, files: Files, *retraining: object) -> None:
@@ -39,7 +41,7 @@ def command_loop(home: Home, files: Files, *retraining: object) -> None:
         verdict = home.command("retrain", "speed", *retraining, "--json")["verdict"]
     bench.note("Verdict", verdict)
     with bench.step("`export --weights`"):
-        home.command("export", "speed", "--weights", home.folder / "student.safetensors")
+        home.command("export", "speed", "--run", 1, "--weights", home.folder / "student.safetensors")
 
 
 def by_api(bench: Bench, case: Case) -> None:

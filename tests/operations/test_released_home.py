@@ -22,8 +22,13 @@ from tests.support.homes import using
 ZIP = Path(__file__).with_name("busy-home.zip")
 WAITING = ["retrain", "try_image", "export_masks", "keep", "point", "add_photos", "split", "merge", "extract"]
 
+FREE_ORDER = {
+    "results.groups": itemgetter("label", "edit"),
+    "review.concepts": itemgetter("id"),
+    "agreement.decisions": itemgetter("concept_id"),
+}
 ON_PURPOSE = {
-    r"1/(review.concepts|agreement.decisions)\[[34]\]\.(revealed|answer|votes)": "parts inherit answers",
+    r"1/(review.concepts|agreement.decisions)\[[78]\]\.(revealed|answer|votes)": "parts inherit answers",
     r"reviewers\[1\].answered": "the same",
     r"\.validation$": "it is not shown once a threshold is set, since it was measured without",
     r"results.headline$": "each flag has its own, in `flags`",
@@ -56,8 +61,8 @@ def differences(old, new, place):
     """New keys and new wording are free. Numbers, names, flags and files' hashes are not."""
     if any(re.search(pattern, place) for pattern in ON_PURPOSE):
         return
-    if place.endswith(".groups"):  # their order is free
-        old, new = (sorted(groups, key=itemgetter("label", "edit")) for groups in (old, new))
+    if order := FREE_ORDER.get(place.rpartition("/")[2]):
+        old, new = sorted(old, key=order), sorted(new, key=order)
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in old.items():
             yield from differences(value, new.get(key, "<missing>"), f"{place}.{key}")
