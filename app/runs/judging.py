@@ -15,6 +15,7 @@ from conceptloop.app.projects.records import Image, Project
 from conceptloop.app.review.decisions import Decision
 from conceptloop.app.review.records import Extraction
 from conceptloop.app.runs.records import FlagState, Judged, Run
+from conceptloop.check.status import FlagResult
 from conceptloop.check.verdict import Judgement, judge
 from conceptloop.thresholds import BUDGET
 
@@ -98,12 +99,18 @@ def once_finished(record: Judged, part: Part | None) -> Part:
 
 
 def judgement_of(record: Judged) -> Judgement:
-    return judge(
-        once_finished(record, record.evidence),
+    evidence = once_finished(record, record.evidence)
+    judgement = judge(
+        evidence,
         budget=record.budgets,
         threshold=record.threshold,
         teacher_threshold=record.teacher_threshold,
     )
+    if evidence.labels:
+        return judgement
+    # With no held-out image the check made no trial, but each flag still needs its status.
+    flagged = [concept for concept, decision in enumerate(record.decisions, 1) if decision.flagged]
+    return replace(judgement, flags=[FlagResult(each, "mark", [], "untested", "too_few") for each in flagged])
 
 
 def judge_again(record: Judged) -> Judgement:
@@ -112,13 +119,11 @@ def judge_again(record: Judged) -> Judgement:
     if plain := [group for group in judgement.groups if group.edit == "untouched"]:
         record.teacher_accuracy = fmean(group.teacher.value for group in plain)
         record.accuracy = fmean(group.student.value for group in plain)
-    found = {record.decisions[flag.concept - 1].concept_id: flag for flag in judgement.flags}
 
-    def judged(state: FlagState) -> FlagState:
-        flag = found.get(state.concept_id)
-        if flag is None or not flag.before.tried:
-            return replace(state, status=flag.status if flag else "untested")
-        return replace(state, status=flag.status, before=flag.before.value, after=flag.after.value)
+    def state(flag: FlagResult) -> FlagState:
+        decision = record.decisions[flag.concept - 1]
+        figures = (flag.before.value, flag.after.value) if flag.before.tried else (None, None)
+        return FlagState(decision.concept_id, decision.number, decision.name, flag.status, *figures)
 
-    record.flags = [judged(state) for state in unjudged(record.decisions)]
+    record.flags = [state(flag) for flag in judgement.flags]
     return judgement

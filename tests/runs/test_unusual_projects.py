@@ -114,3 +114,17 @@ def test_what_another_output_lost_is_shown_and_can_be_the_headline(after_run):
         (30, True),
     ]
     assert all("“rust” missed" in page for page in pages(after_run))
+
+
+def test_with_no_held_out_photo_every_flag_is_untested(flagged, cli):
+    with transaction() as db:
+        for image in db.scalars(select(Image).where(Image.split == "test")):
+            image.split = "train"
+    for command in (["retrain", "parts", "--epochs", 1], ["check", "parts"]):
+        printed = cli(*command, "--json").json()
+        assert (printed["verdict"], [each["status"] for each in printed["concepts"]]) == (
+            "inconclusive",
+            ["untested"],
+        )
+    assert all("no held-out photos" in page for page in pages(flagged))
+    assert "Cannot be cleared" in flagged.get("/projects/1/checks/1").text
