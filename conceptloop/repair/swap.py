@@ -15,6 +15,7 @@ from conceptloop.runtime.data import Batch, Dataset, balanced_rows, load
 from conceptloop.thresholds import THRESHOLDS
 
 _OUTLINES = 128  # of the surroundings, for the pictures that lack them to choose from
+_NEAREST = 3  # of those outlines, to draw from
 _ALONG = 0.75  # the chance that each of a donor's marks comes along, so that marks also show one by one
 
 
@@ -107,7 +108,8 @@ class _Surroundings:
         self._outlines, self._stand_ins = None, []
         if census.by_class(carriers)[np.unique(census.labels)].min() < THRESHOLDS.most:
             rows = np.random.default_rng(0).permutation(plan.rows[carriers])[:_OUTLINES]
-            self._outlines = self._region(load(data, rows, device).masks, flagged)
+            shown = load(data, rows, device)
+            self._outlines, self._layouts = self._region(shown.masks, flagged), _layout(shown.pictures)
             others = [concept for concept in range(CONCEPT_IDS) if census.areas[:, concept].any()]
             inner = not census.is_outer(flagged)
             self._stand_ins = [
@@ -124,10 +126,7 @@ class _Surroundings:
         region = self._region(batch.masks, self._plan.surroundings)
         behind = edits.region_of(donors.masks, self._plan.surroundings)
         if self._outlines is not None:
-            # In both, the background is taken up to the subject, or the outline would tell them apart.
-            place = self._region(batch.masks, self._plan.surroundings + self._stand_ins)
-            outline = torch.where(_carries(region, self._least), region, self._fitting(place))
-            region = place & edits.grow(outline, 3 * self._rim)
+            region = self._like_a_carriers(region, batch)
             instead = edits.region_of(donors.masks, set(self._stand_ins) - set(self._above))
             behind |= instead & ~_carries(behind, self._least)
         # A picture in which no subject was found keeps its background, which must then hold the subject.
@@ -146,13 +145,29 @@ class _Surroundings:
             edits.fill(region.float(), edits.region_of(masks, self._above)) > 0.5 if self._above else region
         )
 
-    def _fitting(self, place: Tensor) -> Tensor:
-        """For each picture, the carrier's outline that fits its own background best."""
+    def _like_a_carriers(self, region: Tensor, batch: Batch) -> Tensor:
+        """Each picture also gets the outline of a carrier that is laid out like it.
+
+        So do the carriers, or an outline that fits exactly would tell them from the others. Where it does
+        not fit the picture's own background, only that background is taken.
+        """
         assert self._outlines is not None
-        places, outlines = (region[:, 0, ::2, ::2].flatten(1).float() for region in (place, self._outlines))
-        shared = places @ outlines.T
-        fit = shared / (places.sum(1, keepdim=True) + outlines.sum(1) - shared + 1)
-        return self._outlines[(fit + 0.01 * torch.rand_like(fit)).argmax(1)]
+        likeness = _layout(batch.pictures) @ self._layouts.T
+        nearest = likeness.topk(min(_NEAREST, len(self._layouts))).indices
+        drawn = torch.randint(nearest.shape[1], (len(nearest), 1), device=nearest.device)
+        outline = self._outlines[nearest.gather(1, drawn)[:, 0]]
+        place = self._region(batch.masks, self._plan.surroundings + self._stand_ins)
+        fits = (outline & place).sum((2, 3), keepdim=True) >= THRESHOLDS.most * outline.sum(
+            (2, 3), keepdim=True
+        )
+        return region | (outline & (place | fits))
+
+
+def _layout(pictures: Tensor) -> Tensor:
+    """Where the edges are, at unit length."""
+    edges = (pictures - edits.blur(pictures, 1)).abs().mean(1, keepdim=True).clamp(max=0.03)
+    coarse = torch.nn.functional.interpolate(edges, (40, 40), mode="area").flatten(1)
+    return torch.nn.functional.normalize(coarse - coarse.mean(1, keepdim=True))
 
 
 def _carries(region: Tensor, least_area: float) -> Tensor:
