@@ -6,7 +6,7 @@
 import argparse
 import os
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -76,6 +76,7 @@ class Taught:
     train: np.ndarray
     val: np.ndarray
     test: np.ndarray
+    _: KW_ONLY
     arch: str = "resnet18.tv_in1k"
     flips: bool = True
 
@@ -139,13 +140,13 @@ class Case(Taught):
         self.planted, self.truth, pictures = _plant(self.shortcut.plant, self.clean, shares[labels], rng)
         self.truths, self._sides = [self.truth], [self.planted]
         if self.shortcut.rare:
-            chances = _RARE * self.truth.any((1, 2))
+            chances = np.where(self.truth.any((1, 2)), _RARE, 0)
             _, rare, pictures = _plant(self.shortcut.rare, pictures, chances, rng)
             self._sides.append(_plant(self.shortcut.rare, self.clean, chances, rng)[0])
             self.truths.append(rare)
         data = Dataset(pictures, labels)
         name += f"-{size}" * (size != SIZE) + "-ceiling" * ceiling
-        super().__init__(name, seed, classes, data, train, val, test, arch)
+        super().__init__(name, seed, classes, data, train, val, test, arch=arch)
 
     def group_accuracies(self, model: Classifier) -> np.ndarray:
         """`[without, with each artefact] × class`, on the test photos. None of our edits is involved."""

@@ -102,7 +102,8 @@ def illustrate(model: Classifier, data: Dataset, findings: Mapping[int, Finding]
     tester = Tester(data, census, model.device)
 
     def pairs(concept: int, finding: Finding) -> list[Pair]:
-        trials, kind = _Trials(tester, data, census, concept, finding.surrounds), finding.effect.edit
+        trials = _Trials(tester, data, census, concept, finding.surrounds)
+        kind: Kind = "add" if finding.effect.edit == "add" else "erase"
         tried = slice(_FIRST_LOOK if finding.effect.value else _SHOWN)
         if not len(rows := trials.rows[kind][tried]):
             return []

@@ -128,7 +128,7 @@ def _notes(judgement: Judgement, classes: Sequence[str], *scores: float | None) 
         )
         yield f"The model now decides by concepts that nobody has approved: {named}."
     if None not in scores:
-        yield "IAS {:.3f} before, {:.3f} after. Lower is better.".format(*scores)
+        yield f"IAS {scores[0]:.3f} before, {scores[1]:.3f} after. Lower is better."
 
 
 def _title(judgement: Judgement) -> str:
