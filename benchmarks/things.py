@@ -73,7 +73,7 @@ def stroke(mask: np.ndarray) -> np.ndarray:
     line = places.mean(0) + (np.stack([0.8 * np.sin(5 * along), along], 1) * np.sqrt(spreads)) @ axes.T
     drawn = np.zeros_like(mask)
     drawn[tuple(line.round().astype(int).clip(0, len(mask) - 1).T)] = True
-    return ndimage.binary_dilation(drawn, iterations=len(mask) // 60).astype(np.int8) * THING
+    return ndimage.binary_dilation(drawn, iterations=len(mask) // 80 + 1).astype(np.int8) * THING
 
 
 OUTLINES: dict[str, Callable[[np.ndarray], np.ndarray]] = {"masks": exact, "boxes": box, "strokes": stroke}

@@ -17,6 +17,7 @@ from conceptloop.concepts.regions import Sight
 from conceptloop.concepts.segmenter import Segmenter
 from conceptloop.concepts.things import PICTURES, find_regions
 from conceptloop.progress import Progress, silent, stage
+from conceptloop.reliance import edits
 from conceptloop.reliance.importance import sensitivity
 from conceptloop.runtime.classifier import Classifier
 from conceptloop.runtime.data import Dataset, batches, sample_rows
@@ -103,7 +104,7 @@ def _survey(
         odds = (
             torch.ones_like(sensitivities)
             if authors
-            else _odds(sensitivities) + rarity[_colour_bins(batch.pictures)]
+            else _odds(sensitivities) + rarity[_bins(batch.pictures)].sum(1, keepdim=True)
         )
         parts.append(draw_points(maps, odds, each, generator))
     return Descriptors.standardise(layers, parts, balance=not authors), kept
@@ -117,13 +118,31 @@ def _odds(sensitivities: Tensor) -> Tensor:
 
 
 def _rarity(sample: Dataset, device: torch.device) -> Tensor:
-    """Further odds by colour: a mark on a few pictures gets its points even if the model barely reacts."""
-    counts = torch.zeros(_SHADES**3, device=device)
+    """Further odds by bin: a mark on a few pictures gets its points even if the model barely reacts."""
+    counts = torch.zeros(_SHADES**3 + _SHADES, device=device)
     for _, batch in batches(sample, device):
-        counts += _colour_bins(batch.pictures[:, :, ::2, ::2]).flatten().bincount(minlength=len(counts))
-    return (_RARE_COLOUR * counts.sum() / counts.clamp(min=1)).square().clamp(max=_RAREST)
+        counts += _bins(batch.pictures)[:, :, ::2, ::2].flatten().bincount(minlength=len(counts))
+    return (_RARE_COLOUR * counts.sum() / 2 / counts.clamp(min=1)).square().clamp(max=_RAREST)
 
 
-def _colour_bins(pictures: Tensor) -> Tensor:
+def _bins(pictures: Tensor) -> Tensor:
+    """`[B, 2, H, W]`: each pixel's bin by colour, and by how much it stands out as a thin bright stroke.
+
+    White letters have a colour that is common, but nothing else is as thin and as bright.
+    """
     red, green, blue = (pictures * (_SHADES - 1)).round().long().split(1, 1)
-    return (red * _SHADES + green) * _SHADES + blue
+    grey, reach = pictures.mean(1, keepdim=True), edits.rim((pictures.shape[2], pictures.shape[3])) + 1
+    opened = _largest(-_largest(-grey, reach), reach)
+    strokes = ((grey - opened) * (_SHADES - 1)).round().long()
+    return torch.cat([(red * _SHADES + green) * _SHADES + blue, _SHADES**3 + strokes], 1)
+
+
+def _largest(grey: Tensor, reach: int) -> Tensor:
+    """The largest value within `reach`. Pooling one channel would take several times as long."""
+    for axis in (2, 3):
+        length = grey.shape[axis] - 1
+        for _ in range(reach):
+            pairs = torch.maximum(grey.narrow(axis, 0, length), grey.narrow(axis, 1, length))
+            grey = torch.cat([pairs, pairs.narrow(axis, -1, 1)], axis)
+            grey.narrow(axis, 1, length).clamp_(min=pairs)
+    return grey

@@ -11,7 +11,7 @@ from torch.nn import functional
 from conceptloop.concepts.descriptors import Descriptors, read_maps
 from conceptloop.concepts.kmeans import kmeans, membership
 from conceptloop.concepts.segmenter import Segmenter
-from conceptloop.concepts.tighten import tighten
+from conceptloop.concepts.tighten import tighten, trim
 from conceptloop.reliance import edits
 from conceptloop.reliance.census import SMALL
 from conceptloop.runtime.classifier import Classifier
@@ -52,6 +52,7 @@ def find_marks(
     of_point = groups[membership(descriptors.points, centroids).argmax(1)].view(len(sample), -1)
     unusual = list(dict.fromkeys(groups[centroids.norm(dim=1).argsort(descending=True)].tolist()))
     marks: dict[int, Segmenter | None] = {}  # with its detector, if the cluster fits the mark loosely
+    trims: dict[int, Segmenter | None] = {}
     for group in unusual[:_UNUSUAL]:
         counts = (of_point == group).sum(1).cpu().numpy()
         rows = np.random.default_rng(group).permutation(np.flatnonzero(counts >= counts.max() / 4))
@@ -66,6 +67,9 @@ def find_marks(
         detector = None if around else tighten(pictures, maps, cluster, descriptors, generator)
         if detector or _on_edges(cluster, _steps(pictures) > _EDGE) > 0.5:
             marks[group] = detector
+            trims[group] = (
+                None if around or detector else trim(pictures, maps, cluster, descriptors, generator)
+            )
     kept = marks | dict.fromkeys(_backdrops(model, sample, clusters, [g for g in unusual if g not in marks]))
     while most is not None and len(kept) + sum(map(bool, kept.values())) > most:
         kept.popitem()
@@ -75,6 +79,7 @@ def find_marks(
     found = descriptors.nearest(centroids, groups.new_tensor([concepts.get(g, 0) for g in groups.tolist()]))
     for group, detector in kept.items():
         found = found.claiming(detector, concepts[group]) if detector else found
+        found = found.trimmed(rim, concepts[group]) if (rim := trims.get(group)) else found
     large = {concept for group, concept in concepts.items() if group not in marks}
     return Marks(found, [concept for concept in range(1, found.count + 1) if concept not in large])
 

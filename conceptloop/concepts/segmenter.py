@@ -67,6 +67,11 @@ class Segmenter:
         concepts = torch.cat([self.concepts, self.concepts.new_tensor([self.count + 1])])
         return replace(self, weights=weights, bias=bias, concepts=concepts, within=[*self.within, within])
 
+    def trimmed(self, detector: "Segmenter", concept: int) -> "Segmenter":
+        """Takes from `concept` the pixels that the detector does not find."""
+        missed = replace(detector, weights=[-weights for weights in detector.weights], bias=-detector.bias)
+        return replace(self.claiming(missed, concept), concepts=functional.pad(self.concepts, (0, 1)))
+
     def segment(self, model: Classifier, pictures: Tensor) -> Tensor:
         """The masks, uint8 `[B, 1, H, W]`."""
         if self.regions and not self.layers:

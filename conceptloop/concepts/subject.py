@@ -12,7 +12,6 @@ from conceptloop.concepts.detector import regress
 from conceptloop.concepts.general import GeneralNetwork
 from conceptloop.concepts.layers import find_layers
 from conceptloop.concepts.outlines import AROUND, NOT, THING, UNSAID
-from conceptloop.concepts.outlines import exact as exact
 from conceptloop.concepts.refine import point
 from conceptloop.concepts.regions import Scaling, Sight
 from conceptloop.concepts.segmenter import Segmenter

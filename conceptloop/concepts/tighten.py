@@ -18,6 +18,7 @@ _POINTS = 160  # per picture, of each kind
 _PEAK = 0.97  # the quantile of a cluster's contrasts that stands for its object
 _EDGE = 0.4  # of the peak: where the object ends
 _LOOSE = 0.6  # a cluster with more object than this is tight already
+_EXACT = 0.04  # of a cluster: so few stray pixels do not count
 _AGREEMENT = 0.8  # the least overlap of the detector with what stands out; less means a part of a thing
 
 
@@ -29,20 +30,46 @@ def tighten(
     generator: torch.Generator,
 ) -> Segmenter | None:
     """A detector for the object in `cluster`, if there is one that the cluster fits loosely."""
+    thing = _standing_out(pictures, cluster)
+    loose = 0 < thing.sum() <= _LOOSE * cluster.sum()
+    return _learn(thing, maps, cluster, descriptors, generator) if loose else None
+
+
+def trim(
+    pictures: Tensor,
+    maps: dict[int, Tensor],
+    cluster: Tensor,
+    descriptors: Descriptors,
+    generator: torch.Generator,
+) -> Segmenter | None:
+    """A detector for the object in `cluster`, if all else in it is the object's blurred edge."""
+    thing = _standing_out(pictures, cluster)
+    spare, beyond = (cluster & ~thing).sum(), (cluster & ~edits.grow(thing, 1)).sum()
+    rimmed = spare > _EXACT * cluster.sum() >= beyond
+    return _learn(thing, maps, cluster, descriptors, generator) if rimmed else None
+
+
+def _standing_out(pictures: Tensor, cluster: Tensor) -> Tensor:
     size, shown = (pictures.shape[2], pictures.shape[3]), cluster.flatten(1).any(1)
     if not shown.any() or cluster[shown].float().mean() > SMALL:
-        return None
+        return torch.zeros_like(cluster)
     contrasts = edits.contrast(pictures, edits.grow(cluster, 2 * edits.rim(size))) * cluster
     peaks = torch.where(cluster, contrasts, torch.nan).flatten(1).nanquantile(_PEAK, 1).view(-1, 1, 1, 1)
-    thing = contrasts > _EDGE * peaks
-    if not 0 < thing.sum() <= _LOOSE * cluster.sum():
-        return None
+    return contrasts > _EDGE * peaks
 
+
+def _learn(
+    thing: Tensor,
+    maps: dict[int, Tensor],
+    cluster: Tensor,
+    descriptors: Descriptors,
+    generator: torch.Generator,
+) -> Segmenter | None:
     def draw(where: Tensor) -> Tensor:
         having = where.flatten(1).any(1).repeat_interleave(_POINTS)
         return descriptors.scaled(draw_points(maps, where, _POINTS, generator))[having]
 
     outside = torch.cat([draw(edits.grow(thing, 1) & ~thing), draw(cluster & ~thing)])
     detector = descriptors.detector(*separate(draw(thing), outside, caution=0.7))
-    found = (detector.label_maps(maps, size) > 0) & cluster
+    found = (detector.label_maps(maps, (thing.shape[2], thing.shape[3])) > 0) & cluster
     return detector if (found & thing).sum() >= _AGREEMENT * (found | thing).sum() else None

@@ -3,6 +3,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from scipy import ndimage
 from torch import nn
@@ -16,11 +17,14 @@ from conceptloop.concepts.extraction import describe, extract, scan
 from conceptloop.concepts.halos import _is_plain
 from conceptloop.concepts.layers import PIXELS, find_layers
 from conceptloop.concepts.refine import point, split
-from conceptloop.concepts.tighten import tighten
+from conceptloop.concepts.segmenter import Segmenter
+from conceptloop.concepts.tighten import tighten, trim
 from conceptloop.errors import Refusal
 from conceptloop.reliance.census import Census
+from conceptloop.reliance.edits import grow
 from conceptloop.reliance.importance import relevance
 from conceptloop.runtime.data import Dataset, load
+from conceptloop.synthetic import draw_part
 from tests.method.tiny import MARK, PINHOLES, REST, block, parts, same, tiny, weights, wrap
 
 
@@ -144,7 +148,7 @@ def test_a_blob_around_grey_digits_is_tightened_and_a_tight_cluster_left_alone(t
     rng, generator, layers = np.random.default_rng(0), torch.Generator().manual_seed(0), [PIXELS, "0", "1"]
     stamped = [timestamp(rng.integers(80, 110, (128, 128, 1), np.uint8).repeat(3, 2), rng) for _ in range(6)]
     data = Dataset(
-        np.stack([own for own, _ in stamped]), np.zeros(6), np.stack([mask for _, mask in stamped])
+        np.stack([picture for picture, _ in stamped]), np.zeros(6), np.stack([mask for _, mask in stamped])
     )
     pictures, _, truth = load(data, np.arange(6), teacher.device)
     maps = read_maps(teacher, layers, pictures)
@@ -154,6 +158,17 @@ def test_a_blob_around_grey_digits_is_tightened_and_a_tight_cluster_left_alone(t
     assert overlap(loose, truth) < 0.5
     assert overlap((detector.label_maps(maps, data.size) > 0) & loose, truth) > 0.7
     assert tighten(pictures, maps, truth, descriptors, generator) is None
+    assert trim(pictures, maps, loose, descriptors, generator) is None
+
+
+def test_a_rim_of_one_pixel_is_trimmed_off_a_mark(teacher):
+    generator, layers = torch.Generator().manual_seed(0), [PIXELS, "0"]
+    pictures, _, masks = load(parts(6, marked=(1, 1), size=96), np.arange(6), teacher.device)
+    maps, truth = read_maps(teacher, layers, pictures), masks == MARK
+    descriptors = Descriptors.standardise(layers, [draw_points(maps, torch.ones_like(truth), 200, generator)])
+    detector = trim(pictures, maps, grow(truth, 1), descriptors, generator)
+    everywhere = descriptors.nearest(descriptors.points[:1], torch.ones(1))
+    assert overlap(everywhere.trimmed(detector, 1).label_maps(maps, (96, 96)) == 1, truth) > 0.85
 
 
 @pytest.mark.parametrize(("border", "plain"), [(0.5, True), (0.9, False)])
@@ -183,3 +198,30 @@ def test_three_sloppy_strokes_find_the_mark_everywhere(teacher):
     found = Census.of(data.with_masks(masks_of(point(teacher, data, marks), teacher, data))).carriers([1])
     assert found[carriers].mean() >= 0.95
     assert found[~carriers].mean() <= 0.02
+
+
+def test_a_plain_backdrop_is_one_exact_concept_and_no_mark(teacher):
+    drawn = [draw_part(number, size=48, defective=False, marked=False) for number in range(60)]
+    truth = np.stack([~part.ring & (number % 2 == 0) for number, part in enumerate(drawn)])
+    pictures = np.stack([part.picture for part in drawn])
+    pictures[truth] = 20, 60, 200
+    data = Dataset(pictures, np.arange(60) % 2)
+    fit = fit_concepts(teacher, data)
+    masks = masks_of(fit.segmenter, teacher, data)
+    backdrop = np.bincount(masks[truth]).argmax()
+    assert overlap(masks == backdrop, truth) > 0.95
+    assert backdrop not in fit.marks
+
+
+def test_a_segmenter_stored_before_regions_gives_its_masks(teacher):
+    data, names = parts(4), torch.tensor(list(b'["@pixels"]'), dtype=torch.uint8)
+    tensors = {
+        "layers": names,
+        "weights.0": torch.tensor([[0.0, 0, 0], [0, 1, 0]]),  # red minus green
+        "bias": torch.tensor([0, -0.301]),
+        "values": torch.tensor([4, 7], dtype=torch.uint8),
+        "within": torch.tensor([], dtype=torch.uint8),
+    }
+    red = data.pictures[..., 0].astype(int) - data.pictures[..., 1] > 0.301 * 255
+    stored = Segmenter.from_bytes(safetensors.torch.save(tensors))
+    assert red.any() and np.array_equal(masks_of(stored, teacher, data), np.where(red, 7, 4))

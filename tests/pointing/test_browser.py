@@ -43,7 +43,7 @@ def test_a_box_snaps_the_worst_is_corrected_and_one_click_flags_the_rest(browser
         assert_accessible(page)
 
         flag = page.get_by_role("button", name="Everything else should not matter")
-        page.get_by_role("button", name="Correct").first.click()
+        page.get_by_role("button", name="Fix it").first.click()
         page.get_by_text("Not this").click()
         with page.expect_request("**/searches") as asked:
             then_run(page, lambda: drag(page, (0.03, 0.03), (0.1, 0.03)))

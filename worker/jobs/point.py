@@ -32,7 +32,9 @@ def run(job: JobContext, extraction_id: int, search: dict[str, Any]) -> None:
     said = outlines_of(bench.project, wanted)
     images = bench.images({image.id for image in bench.sample()} | said.keys())
     held_out = [image.id for image in images if image.split != "train"]
-    images = [image for image in images if image.split == "train"]
+    if said.keys() <= set(held_out):  # queued by version 0.1, which allowed that
+        held_out = []
+    images = [image for image in images if image.id not in held_out]
     data = bench.data(images)
     outlines = {row: said[image.id] for row, image in enumerate(images) if image.id in said}
     if wanted.subject:
