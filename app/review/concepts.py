@@ -110,7 +110,7 @@ def _describe(viewer: Viewer, concept: Concept, tally: Tally, *, folded: bool) -
         origin=concept.mask_set.origin,
         folded=folded,
         surrounds_id=concept.surrounds_id,
-        carried=concept.has_mask and bool(concept.carried_name),
+        carried=concept.mask_set.origin == "extract" and bool(concept.carried_name),
         masks=masks_address(concept.project_id, concept.mask_set_id) if concept.has_mask else None,
         value=concept.value,
         examples=concept.sightings,

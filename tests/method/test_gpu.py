@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from conceptloop.reliance.artefacts import Plan
 
 from conceptloop.check.checking import check
+from conceptloop.check.splits import Splits
 from conceptloop.check.verdict import judge
 from conceptloop.concepts.eclad import fit_concepts
 from conceptloop.concepts.extraction import extract, scan
 from conceptloop.concepts.refine import point, split
 from conceptloop.ratings.guidance import Guidance
+from conceptloop.ratings.plan import Plan
 from conceptloop.reliance.importance import relevance
 from conceptloop.repair.options import Options
 from conceptloop.repair.retraining import repair
@@ -46,7 +47,7 @@ def test_the_whole_loop_fixes_the_mark(on_gpu, marked):
     guidance, student = Guidance({next(iter(found.findings)): 0.0}), copy.deepcopy(on_gpu)
     train, val, test = (d.with_masks(np.concatenate(list(found.segmenter.masks(on_gpu, d)))) for d in marked)
     repair(on_gpu, student, train, val, guidance, Options(learning_rate=1e-2))
-    assert judge(check(on_gpu, student, test, train, guidance).evidence).verdict == "fixed"
+    assert judge(check(on_gpu, student, Splits(train, val, test), guidance).evidence).verdict == "fixed"
 
 
 def test_splitting_and_pointing_run(on_gpu):
