@@ -140,10 +140,11 @@ def passes() -> Rows:
 
     models, splits = (model, copy.deepcopy(model)), _split(data)
     backward, grad = timed(torch.autograd.backward), timed(torch.autograd.grad)
-    for name, work in {
+    works: dict[str, Callable[[], object]] = {
         "one epoch and its check": partial(loop.retrain, *models, splits, _MARK, Options(epochs=1)),
         "a check alone": partial(loop.assess, *models, splits, _MARK),
-    }.items():
+    }
+    for name, work in works.items():
         inside.clear()
         with (
             patch.object(Classifier, "outputs", timed(Classifier.outputs)),
