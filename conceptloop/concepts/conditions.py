@@ -1,6 +1,7 @@
 """Conditions as concepts, which have no pixels."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 import torch
@@ -103,5 +104,5 @@ def rank_unlabelled(
 
 def _effect(measured: Measured) -> Effect:
     condition, reliance, label = measured
-    edit = "move" if condition.probe else "compare"
+    edit: Literal["move", "compare"] = "move" if condition.probe else "compare"
     return Effect(reliance.value, edit, label, reliance.tried, reliance.low, reliance.high)

@@ -23,6 +23,7 @@ from conceptloop.runtime.data import Dataset, batches, load, sample_rows
 _FEWEST = 5  # pictures of a class that give it a level
 _MOVED = 24  # pictures on which a move's side effects are measured
 _LEFT = 0.4  # of a difference must be left unexplained by the probes before it
+_MIXED = 1.5  # a class whose level varies this many times as much as the other's is a mixture
 _BINS = 24
 
 Levels = dict[str, np.ndarray]  # by probe, `[pictures, aspects]`
@@ -72,6 +73,7 @@ def _causes(
         closed = (
             (_gaps(left[other], labels) - _gaps(rest, labels)).clip(min=0) / scales[other]
             for other, rest in without(name).items()
+            if other == name or not PROBES[other].fragile
         )
         return float(sum(part.sum() for part in closed))
 
@@ -100,7 +102,9 @@ def _side_effects(condition: Condition, levels: Levels, data: Dataset, device: t
     )
     after = _levels(_profiles([edited]))
     usual = _by_class(levels[condition.probe or ""][:, condition.aspect], data.labels)
-    along = (usual[data.labels] - usual[start]) / (usual[end] - usual[start])
+    ends = torch.tensor([condition.usual[start], condition.usual[end]])
+    way = PROBES[condition.probe or ""].levels(ends)[:, condition.aspect].diff().item()
+    along = (usual[data.labels] - usual[start]) / way
     return {name: along[:, None] * (after[name] - levels[name][rows]).mean(0) for name in PROBES}
 
 
@@ -120,16 +124,20 @@ def _condition(name: str, aspect: int, profiles: Tensor, labels: np.ndarray, cla
     low, high = int(np.nanargmin(usual)), int(np.nanargmax(usual))
     edges = np.linspace(np.quantile(level, 0.002), np.quantile(level, 0.998), _BINS + 1)
     third = (usual[high] - usual[low]) / 3
+    cuts = float(usual[low] + third), float(usual[high] - third)
+    members = [labels == label for label in range(classes)]
+    # If only some of a class's photos have it, their level counts: the class's mean is no photo's.
+    for side, (label, other) in enumerate(((low, high), (high, low))):
+        if level[labels == label].std() > _MIXED * level[labels == other].std():
+            members[label] &= sides(level, cuts) == side
     condition = Condition(
         probe=name,
         cell_names=[probe.aspects[aspect].low, probe.aspects[aspect].high],
         aspect=aspect,
-        usual=[
-            profiles[labels == label].mean(0).tolist() if label in labels else [] for label in range(classes)
-        ],
+        usual=[profiles[rows].mean(0).tolist() if rows.any() else [] for rows in members],
         low=low,
         high=high,
-        cuts=(float(usual[low] + third), float(usual[high] - third)),
+        cuts=cuts,
         histograms=table(labels, np.digitize(level, edges[1:-1]), (classes, _BINS)).tolist(),
     )
     up, down = (destinations(condition)[[low, high]] >= 0).tolist()

@@ -78,7 +78,9 @@ def _explains(probe: Condition, group: Condition, data: Dataset, device: torch.d
     rows = np.flatnonzero(data.labels == label)[:_MOVED]
     edited, _ = moved(probe, load(data, rows, device).pictures, data.labels[rows], np.random.default_rng(0))
     places = backdrops.nearest(backdrops.backdrops(to_bytes(edited)), np.array(group.backdrops))
-    after = np.bincount(places[places >= 0], minlength=shares.shape[1]) / max(1, (places >= 0).sum())
+    if (places < 0).mean() > 0.5:  # they look like neither group
+        return False
+    after = np.bincount(places[places >= 0], minlength=shares.shape[1]) / (places >= 0).sum()
     before, wanted, refilled = shares[label], shares[towards[label]], counts.astype(float)
     refilled[label] = after * counts[label].sum()
     nearer = abs(after - wanted).sum() < abs(before - wanted).sum() / 2

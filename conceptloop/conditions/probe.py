@@ -33,6 +33,7 @@ class Probe(ABC):
     """
 
     aspects: tuple[Aspect, ...]
+    fragile = False  # nearly any edit wipes out what it measures, so to do that explains nothing
     # Once `fitted`:
     seen: Tensor  # the profiles of training pictures
     gap: Tensor  # between the usual profiles of the two classes that differ most

@@ -150,3 +150,10 @@ def test_a_mark_is_not_shown_again_as_the_level_that_it_moves(plant, probes):
     masks[labels == 1, 10:28, 10:28], pictures[labels == 1, 10:28, 10:28] = 1, (255, 0, 0)
     assert "colour" in [c.probe for c, _ in probe_conditions(Dataset(pictures, labels), 300, 2, CPU)]
     assert [c.probe for c, _ in probe_conditions(Dataset(pictures, labels, masks), 300, 2, CPU)] == probes
+
+
+def test_a_condition_on_half_of_a_class_is_tried_at_its_full_level():
+    pictures, labels = np.concatenate([parts(), parts()[:, ::-1]]), np.arange(2 * COUNT) // COUNT
+    pictures[-COUNT // 2 :] = planted(pictures[-COUNT // 2 :], "margin")
+    ((framing, _),) = probe_conditions(Dataset(pictures, labels), 300, 2, CPU)
+    assert framing.usual[1][:4] == pytest.approx(case("margin")[1]["framing"].usual[1][:4], abs=0.01)

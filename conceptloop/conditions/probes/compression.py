@@ -30,6 +30,7 @@ _TRIED = 8  # pictures on which the factor is searched
 
 class Compression(Probe):
     aspects = (Aspect("less compressed", "more compressed", 0.04),)
+    fragile = True
     size: Size  # at which the worst training photos were compressed
     factor: float
     clean: Tensor  # the level below which a picture is not one of those
