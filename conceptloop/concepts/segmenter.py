@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -80,7 +80,9 @@ class Segmenter:
 
     def segment_and_predict(self, model: Classifier, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """The masks and the model's logits, for one pass."""
-        watching = self.regions.sight.watching(model, pictures) if self.regions else nullcontext({})
+        watching: AbstractContextManager[dict[int, Tensor]] = nullcontext({})
+        if self.regions:
+            watching = self.regions.sight.watching(model, pictures)
         projecting = tapped(model, self.layers, pictures, self.project)
         with projecting as projections, watching as maps, torch.no_grad():
             logits = model(pictures)
