@@ -52,5 +52,5 @@ class Finding:
 
     @property
     def rank(self) -> tuple[float, float]:
-        """By effect. Between equal effects the smaller does as much with less, and a condition has no area."""
+        """By effect. Between equal effects the smaller does as much with less; a condition has no area."""
         return -self.effect.value, self.area
