@@ -1,7 +1,7 @@
 """The repair of probes: every picture is moved to a level that is drawn without its label."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -34,7 +34,7 @@ class Variation:
         rows = np.append(sample_rows(train.labels, count), ends[sample_rows(train.labels[ends], count, 1)])
         parts = [batch.pictures for _, batch in batches(train.take(rows), device)]
         with seeded(0, device):
-            for name in sorted(flagged, key=list(PROBES).index):
+            for name in _in_order(flagged):
                 # A probe meets pictures that those before it have changed, so it learns its levels from such.
                 if self._probes:
                     parts = [self._probes[-1].even_out(part) for part in parts]
@@ -49,6 +49,12 @@ class Variation:
         for probe in reversed(self._probes):
             pictures = probe.spread(pictures)
         return pictures
+
+
+def _in_order(flagged: Mapping[str, Condition]) -> list[str]:
+    """Framing resamples grain and grids, so it comes last, unless tones must be read without the margin."""
+    last = all(condition.one_way for name, condition in flagged.items() if name != "framing")
+    return sorted(flagged, key=lambda name: (last and name == "framing", list(PROBES).index(name)))
 
 
 @contextmanager

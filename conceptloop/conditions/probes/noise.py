@@ -20,6 +20,7 @@ from conceptloop.conditions.probe import WORST, Aspect, Probe, stored, uniform
 
 _BANDS = 3
 _LOWEST, _HIGHEST = 0.3, 0.55  # cycles per pixel; below, the scene has more power than any noise
+_MOST = 3  # times the power by which the classes differ
 _BLOCKS = 10  # along each side are enough to measure it
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 
@@ -48,8 +49,12 @@ class Noise(Probe):
         return stored(pictures + _opponents(inverse_dct(deviation * torch.randn_like(pictures))))
 
     def even_out(self, pictures: Tensor) -> Tensor:
-        target = self.seen.quantile(1 - WORST, 0) * uniform(pictures[:, 0, 0], 1, 1.3)
-        return self.move(pictures, self.measure(pictures), target)
+        """Only the finest band says how much is missing: in one picture, the others also hold the scene."""
+        worst = self.levels(self.seen).square().quantile(1 - 2 * WORST)
+        short = (worst - self.levels(self.measure(pictures)).square()).clamp(min=0)
+        noise = self.gap.clamp(min=1e-9)[None]
+        added = noise * (short / self.levels(noise).square()).clamp(max=_MOST)
+        return self.move(pictures, torch.zeros_like(added), added)
 
     def spread(self, pictures: Tensor) -> Tensor:
         """Drops the coefficients of small blocks that noise can explain, on two grids."""
