@@ -15,6 +15,7 @@ from torch import Tensor
 from conceptloop.reliance import edits
 from conceptloop.reliance.census import Census
 from conceptloop.runtime.data import Batch, Dataset, load
+from conceptloop.thresholds import THRESHOLDS
 
 # "widened" also erases what lies around a mark: whatever its mask missed survives every other edit.
 Change = Literal["erased", "added", "widened"]
@@ -57,6 +58,8 @@ class Tester:
         self._rim = edits.rim(donors.size)
         self.shown = [concept for concept in np.flatnonzero(census.areas.any(0)).tolist() if concept]
         self.outer = [concept for concept in self.shown if census.is_outer([concept])]
+        tiny = [concept for concept in self.shown if census.usual_area([concept]) <= THRESHOLDS.hidden]
+        self._telling = [concept for concept in tiny if census.lacking([concept]).any()]
 
     def target(self, concepts: list[int], shape: Shape | None = None, spared: Sequence[int] = ()) -> Target:
         census = self._census
@@ -100,7 +103,15 @@ class Tester:
         if control:
             elsewhere = hole.roll((hole.shape[2] // 3, hole.shape[3] // 3), (2, 3))
             hole = elsewhere | region if change == "widened" else elsewhere & ~region
+        if change == "erased":
+            hole &= ~edits.region_of(batch.masks, self._marks_on(target))
         return self._fill(batch.pictures, hole & self._free(target, batch))
+
+    def _marks_on(self, target: Target) -> list[int]:
+        """Tiny concepts that tell the class. Erasing a larger neighbour must not take one along."""
+        if self._census.usual_area(target.concepts) <= THRESHOLDS.hidden:
+            return []
+        return [concept for concept in self._telling if concept not in target.concepts]
 
     def _paste(self, target: Target, batch: Batch, donors: Batch, control: bool) -> Tensor:
         """A seam would look like a defect, whatever lies inside it. So only what stands out is pasted."""

@@ -91,6 +91,15 @@ def test_a_flag_that_another_covers_takes_its_status():
     assert (judgement.verdict, statuses(judgement)) == ("fixed", {RED: "gone", twin: "gone"})
 
 
+def test_a_region_around_a_mark_does_not_borrow_its_effect():
+    splits, around = Splits(scenes(200), None, scenes(80, seed=1)), 9
+    for data in (splits.train, splits.test):
+        corner = data.masks[:, :13, :13]
+        corner[corner == GROUND] = around
+    effects = check(by(RED), by(RED), splits, Guidance({BLUE: 0.0})).evidence.effects
+    assert (effects[RED].value, effects[around].value) == (1, 0)
+
+
 def test_flagging_something_unused_names_what_the_model_decides_by():
     judgement = judged(by(RED), by(RED), BLUE)
     assert judgement.verdict == "nothing_to_fix"
