@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from conceptloop.concepts.effect import Pair
+from conceptloop.concepts.effect import SHOWN, Pair, telling_first
 from conceptloop.concepts.findings import Effect, Example, Finding
 from conceptloop.concepts.layers import find_layers, tapped
 from conceptloop.conditions.condition import Condition
@@ -18,11 +18,10 @@ from conceptloop.conditions.survey import survey
 from conceptloop.progress import Progress, silent
 from conceptloop.reliance.importance import CONCEPT_IDS
 from conceptloop.runtime.classifier import Classifier
-from conceptloop.runtime.data import Dataset, load, to_bytes
+from conceptloop.runtime.data import Dataset, load
 from conceptloop.runtime.passes import fast_passes
 
 _MOST = 32  # conditions; their ids are the last that a mask could hold
-_SHOWN = 3  # pairs of pictures
 WHOLE = (0.0, 0.0, 1.0, 1.0)
 
 
@@ -68,10 +67,7 @@ def illustrate_conditions(
         rows = trial_rows(moves[-1], data.labels, towards)
         before = load(data, rows, model.device).pictures
         after, _ = moved_by_all(moves, before, data.labels[rows])
-        decisions = model(before).argmax(1).tolist(), model(after).argmax(1).tolist()
-        columns = rows.tolist(), to_bytes(before), to_bytes(after), *decisions
-        found = [Pair(*fields) for fields in zip(*columns, strict=True)]
-        return sorted(found, key=lambda pair: pair.predicted_before == pair.predicted_after)[:_SHOWN]
+        return telling_first(model, rows, before, after)[:SHOWN]
 
     with fast_passes(model, data.size), torch.no_grad():
         return {

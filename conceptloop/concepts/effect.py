@@ -17,7 +17,7 @@ from conceptloop.runtime.data import Dataset, chunks, load, take_turns, to_bytes
 from conceptloop.runtime.passes import batch_size, fast_passes
 from conceptloop.thresholds import THRESHOLDS
 
-_SHOWN = 3  # pairs of pictures
+SHOWN = 3  # pairs of pictures
 _TRIALS = 24  # pictures per edit
 _FIRST_LOOK = 8  # an edit that changes none of this many decisions is not tried further
 
@@ -104,21 +104,32 @@ def illustrate(model: Classifier, data: Dataset, findings: Mapping[int, Finding]
     def pairs(concept: int, finding: Finding) -> list[Pair]:
         trials = _Trials(tester, data, census, concept, finding.surrounds)
         kind: Kind = "add" if finding.effect.edit == "add" else "erase"
-        tried = slice(_FIRST_LOOK if finding.effect.value else _SHOWN)
+        tried = slice(_FIRST_LOOK if finding.effect.value else SHOWN)
         if not len(rows := trials.rows[kind][tried]):
             return []
         before = load(data, rows, model.device).pictures
         after = torch.cat(list(trials.edit(kind, tried, model.device)))
-        decisions = model(before).argmax(1).tolist(), model(after).argmax(1).tolist()
-        columns = rows.tolist(), to_bytes(before), to_bytes(after), *decisions
-        found = [Pair(*fields) for fields in zip(*columns, strict=True)]
+        found = telling_first(model, rows, before, after)
         if kind == "add":
-            subjects = ~np.isin(data.masks_at(rows), [*tester.outer, concept])
+            subjects = ~np.isin(
+                data.masks_at(np.array([pair.row for pair in found])), [*tester.outer, concept]
+            )
             found = [pair for pair, subject in zip(found, subjects, strict=True) if _spares(pair, subject)]
-        return sorted(found, key=lambda pair: pair.predicted_before == pair.predicted_after)[:_SHOWN]
+        return found[:SHOWN]
 
     with fast_passes(model, data.size), torch.no_grad():
         return {concept: pairs(concept, finding) for concept, finding in findings.items()}
+
+
+def telling_first(model: Classifier, rows: np.ndarray, before: Tensor, after: Tensor) -> list[Pair]:
+    """The pairs with a changed decision come first."""
+    size = batch_size(model.device, (before.shape[2], before.shape[3]))
+    decisions = (
+        torch.cat([model(part) for part in side.split(size)]).argmax(1).tolist() for side in (before, after)
+    )
+    columns = rows.tolist(), to_bytes(before), to_bytes(after), *decisions
+    found = [Pair(*fields) for fields in zip(*columns, strict=True)]
+    return sorted(found, key=lambda pair: pair.predicted_before == pair.predicted_after)
 
 
 def _spares(pair: Pair, subject: np.ndarray) -> bool:
