@@ -17,7 +17,7 @@ _DOING = {
     "swapped": "editing",
 }
 _DONE = {"added": "added", "erased": "erased", "moved": "varied", "swapped": "edited together"}
-_DOING_BY_KIND = {"mark": "adding or erasing", "surroundings": "exchanging", "probe": "varying"}
+_DOING_BY_KIND = {"surroundings": "exchanging", "probe": "varying"}
 _PARTS = "If a part of it is not flagged, flag that too, or point at the whole thing."
 _PHOTOS = {"untouched": "Untouched", "challenge": "Challenge photos", "control": "With a control edit"}
 
@@ -83,7 +83,9 @@ class Wording:
             if self.alone:
                 return f"The model is misled by {what} on {after} {photos}."
             return f"Before, {what} misled the model on {before} {photos}. Now it does so on {after}."
-        doing = f"{_DOING[flag.edit or ''] if one else _DOING_BY_KIND[flag.kind]} {what}"
+        doing = (
+            f"{_DOING[flag.edit or ''] if one or flag.kind == 'mark' else _DOING_BY_KIND[flag.kind]} {what}"
+        )
         if self.alone:
             return f"{doing[0].upper()}{doing[1:]} changes {after} of decisions{where}."
         return f"Before, {doing} changed {before} of decisions{where}. Now it changes {after}."

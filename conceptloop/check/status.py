@@ -93,11 +93,16 @@ class Statuses:
             found = FlagResult(flag.concept, flag.kind, flag.edited, _STATUS[why], why, wanted=list(wanted))
             if not cells:
                 return found
-            lead, (before, after) = max(cells, key=lambda cell: _reliance([cell])[0].value), _reliance(cells)
+            # As in the review, the figures are those of the edit that moves the old model most.
+            lead = max(cells, key=lambda cell: _reliance([cell])[0].value)
+            before, after = _reliance([cell for cell in cells if cell.edit == lead.edit])
             return replace(found, before=before, after=after, edit=lead.edit, label=lead.label)
 
         if exposed := [cell for cell in edited + real if self._moved(_reliance([cell])[1], cell)]:
-            worst = max(exposed, key=lambda cell: (cell.edit == "natural", _reliance([cell])[1].value))
+            plenty = [
+                cell for cell in exposed if cell.edit == "natural" and len(cell.student[0]) >= limits.fewest
+            ]
+            worst = max(plenty or exposed, key=lambda cell: _reliance([cell])[1].value)
             return result(_EXPOSED.get(worst.edit, "moves"), [worst])
         before, after = _reliance(telling or tests)
         real_telling = [cell for cell in real if self._moved(_reliance([cell])[0], cell)]

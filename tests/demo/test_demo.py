@@ -65,5 +65,5 @@ def test_the_demo_learns_the_mark_and_one_click_fixes_it(home, browser, monkeypa
         page.get_by_role("button", name="Retrain").click()
         page.locator(".verdict").wait_for()
         results = live.client().get("/api/projects/1/runs/1/results").json()
-    assert results["headline"]["before"]["value"] > 0.9
+    assert results["flags"][0]["before"]["value"] > 0.9
     assert results["verdict"] == "fixed"
