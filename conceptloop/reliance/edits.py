@@ -12,7 +12,9 @@ from torch.nn import functional
 from conceptloop.runtime.passes import Size
 
 _EVEN = 0.03  # neighbouring pixels that differ by less have the same colour
-_FLOOD = 3  # rims
+_FLOOD, _FRINGE = 3, 8  # rims
+_HUES = 12
+_GREY = 0.15  # a pixel with less colour for its brightness has no hue
 
 
 def region_of(masks: Tensor, concepts: Iterable[int]) -> Tensor:
@@ -58,6 +60,28 @@ def complete(pictures: Tensor, region: Tensor) -> Tensor:
             first |= reached
             second |= reached
     return grow(region, pixels)
+
+
+def fringe(pictures: Tensor, region: Tensor) -> Tensor:
+    """What a background's mask missed: pixels of a hue that is far commoner in it than elsewhere.
+
+    They must lie near it, or near the picture's edge. Grey has no hue, so a grey part stays whole.
+    """
+    red, green, blue = pictures.split(1, 1)
+    across, down = red - green, (red + green) / 2 - blue
+    hues = ((torch.atan2(down, across) / (2 * torch.pi) + 0.5) * _HUES).long().clamp(max=_HUES - 1)
+    coloured = across.hypot(down) > _GREY * pictures.mean(1, keepdim=True) + _EVEN
+    hues, sides = hues.flatten(1), torch.stack([region, ~region]).flatten(2).float()
+    counts = sides.new_zeros(2, len(hues), _HUES).scatter_add(
+        2, hues.expand(2, -1, -1), sides * coloured.flatten(1)
+    )
+    inside, outside = counts / sides.sum(2, keepdim=True).clamp(min=1)
+    alike = (inside > 2 * outside).gather(1, hues).view_as(region) & coloured
+    edge = functional.pad(torch.zeros_like(region[..., 1:-1, 1:-1]), (1, 1, 1, 1), value=True)
+    reached = region | (edge & alike)
+    for _ in range(_FRINGE * rim((region.shape[2], region.shape[3]))):
+        reached = reached | (grow(reached, 1) & alike)
+    return reached & ~region
 
 
 def fill(pictures: Tensor, holes: Tensor) -> Tensor:

@@ -124,6 +124,7 @@ class _Surroundings:
         if self._plan.look:
             return edits.restyle(pictures, donors.pictures)
         region = self._region(batch.masks, self._plan.surroundings)
+        region |= edits.fringe(pictures, region) & ~edits.region_of(batch.masks, self._plan.approved)
         behind = edits.region_of(donors.masks, self._plan.surroundings)
         if self._outlines is not None:
             region = self._like_a_carriers(region, batch)

@@ -157,6 +157,16 @@ def test_after_the_swap_only_the_subject_tells_the_label():
     assert abs(rim[after.labels == 0].mean() - rim[after.labels == 1].mean()) < 0.05
 
 
+def test_a_coloured_fringe_that_the_mask_missed_goes_with_the_background():
+    data = scenes(400)
+    ring = data.masks[:, 10:38, 10:38]
+    ring[ring == GROUND] = 9
+    after = swapped(data, GROUND)
+    green = (after.pictures[:, 1] - after.pictures[:, 2])[:, 12, 14:34].mean(1) > 0.15
+    assert float(green[after.labels == 1].float().mean()) == pytest.approx(0.5, abs=0.12)
+    assert torch.equal(by(SUBJECT)(after.pictures).argmax(1), after.labels)
+
+
 def test_the_swap_reads_nothing_back_so_a_gpu_can_replay_it():
     class Watch(TorchDispatchMode):
         def __torch_dispatch__(self, func, _types, args=(), kwargs=None):
